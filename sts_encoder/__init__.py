@@ -1,0 +1,1 @@
+"""Batch semantic search and near-duplicate detection for text corpora."""

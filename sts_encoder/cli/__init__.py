@@ -1,0 +1,5 @@
+"""The `sts` command."""
+
+from sts_encoder.cli.app import main
+
+__all__ = ["main"]

@@ -1,0 +1,5 @@
+"""C kernels: each `.c` file sits beside the module that calls it and is loaded through `Kernel`."""
+
+from sts_encoder.native.kernel import Kernel, string_buffers
+
+__all__ = ["Kernel", "string_buffers"]

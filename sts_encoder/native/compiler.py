@@ -1,0 +1,76 @@
+"""Compiles the package's C kernels. Imports nothing but the standard library: the build hook runs it."""
+
+import hashlib
+import importlib.util
+import os
+import platform
+import shlex
+import shutil
+import subprocess
+import sys
+import tempfile
+from importlib.resources.abc import Traversable
+from pathlib import Path
+
+COMMON_FLAGS = ["-O3", "-std=gnu11", "-shared", "-fPIC", "-fno-math-errno", "-Wall", "-Wno-psabi"]
+VARIANT_FLAGS: dict[str, list[str]] = {"portable": []}
+if platform.machine().lower() in ("x86_64", "amd64"):
+    VARIANT_FLAGS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
+
+
+def find_compiler() -> list[str] | None:
+    """The command that compiles C here: `$CC`, the system's compiler, or Zig's from PyPI."""
+    if os.environ.get("CC"):
+        return shlex.split(os.environ["CC"])
+    for name in ("cc", "gcc", "clang"):
+        if shutil.which(name):
+            return [name]
+    if importlib.util.find_spec("ziglang"):
+        # Zig would otherwise tune even the portable variant to the building machine.
+        return [sys.executable, "-m", "ziglang", "cc", "-mcpu=baseline"]
+    return None
+
+
+def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:
+    """A kernel's C file and the shared headers, by file name."""
+    headers = [file for file in package.joinpath("native").iterdir() if file.name.endswith(".h")]
+    sources = {file.name: file.read_bytes() for file in sorted(headers, key=lambda file: file.name)}
+    return {"kernel.c": package.joinpath(f"{kernel}.c").read_bytes(), **sources}
+
+
+def library_name(kernel: str, variant: str, sources: dict[str, bytes]) -> str:
+    """Names the library after its sources, so that a stale build is never loaded."""
+    recipe = " ".join([sys.platform, platform.machine(), *COMMON_FLAGS, *VARIANT_FLAGS[variant]])
+    digest = hashlib.sha256(b"".join([recipe.encode(), *sources.values()])).hexdigest()[:12]
+    return f"{kernel.replace('/', '-')}-{variant}-{digest}.so"
+
+
+def compile_library(sources: dict[str, bytes], variant: str, target: Path) -> None:
+    compiler = find_compiler()
+    if compiler is None:
+        raise RuntimeError(
+            f"{target.name} is not built and there is no C compiler: install the package with pip, "
+            "which builds it, or run `pip install ziglang`"
+        )
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
+        for name, content in sources.items():
+            Path(scratch, name).write_bytes(content)
+        command = [*compiler, *COMMON_FLAGS, *VARIANT_FLAGS[variant], "kernel.c", "-o", "kernel.so", "-lm"]
+        done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
+        if done.returncode:
+            raise RuntimeError(f"compiling {target.name} failed:\n{done.stderr}")
+        Path(scratch, "kernel.so").replace(target)
+
+
+def compile_all(package: Path, folder: Path) -> list[Path]:
+    """Builds every variant of every kernel that `folder` does not hold yet."""
+    libraries = []
+    for file in sorted(package.glob("*/*.c")):
+        kernel = file.relative_to(package).with_suffix("").as_posix()
+        sources = read_sources(package, kernel)
+        for variant in VARIANT_FLAGS:
+            libraries.append(folder / library_name(kernel, variant, sources))
+            if not libraries[-1].exists():
+                compile_library(sources, variant, libraries[-1])
+    return libraries

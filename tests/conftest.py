@@ -1,0 +1,37 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+@pytest.fixture(scope="session")
+def data_dir():
+    """The public data sets laid out as in docs/model.md: $STS_DATA, or shared/data beside the checkout."""
+    folder = Path(os.environ.get("STS_DATA", ROOT.parent / "shared" / "data"))
+    if not folder.is_dir():
+        pytest.skip("the public data sets are missing; set STS_DATA to their folder")
+    return folder
+
+
+@pytest.fixture(scope="session")
+def encoder():
+    from sts_encoder import Encoder
+
+    return Encoder.load()
+
+
+@pytest.fixture
+def sts(tmp_path):
+    """Runs the real command in the test's folder and checks its exit status."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, str(ROOT / "cli.py"), *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **{"cwd": tmp_path, **options})
+        assert done.returncode == status, done.stderr
+        return done
+
+    return run
