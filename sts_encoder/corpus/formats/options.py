@@ -1,0 +1,80 @@
+"""The reader flags, and what a reader notes down as it goes."""
+
+import codecs
+from collections import Counter
+from dataclasses import dataclass, field
+
+import pyarrow as pa
+
+from sts_encoder.errors import InputError
+
+FORMATS = ("parquet", "csv", "tsv", "jsonl", "json", "text", "xlsx")
+REJECTS_SCHEMA = pa.schema(
+    [("file", pa.string()), ("line", pa.int64()), ("reason", pa.string()), ("content", pa.large_string())]
+)
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Each field is the flag of the same name; None leaves it to detection."""
+
+    format: str | None = None
+    encoding: str | None = None
+    delimiter: str | None = None
+    header_line: int | None = None
+    sheet: str | None = None
+    on_error: str = "stop"
+
+    def __post_init__(self) -> None:
+        if self.delimiter in ("tab", "\\t"):
+            object.__setattr__(self, "delimiter", "\t")
+        problems = []
+        if self.format not in (None, *FORMATS):
+            problems.append(f"--format is {self.format!r}: use one of {', '.join(FORMATS)}")
+        if self.encoding is not None and not _is_text_encoding(self.encoding):
+            problems.append(f"--encoding {self.encoding!r} is unknown: use a name such as utf-8 or cp1251")
+        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+            problems.append(f"--delimiter is {self.delimiter!r}: use one character, or 'tab'")
+        if self.header_line is not None and self.header_line < 0:
+            problems.append(f"--header-line is {self.header_line}: count from 1, or use 0 for no header")
+        if self.on_error not in ("stop", "skip"):
+            problems.append(f"--on-error is {self.on_error!r}: use stop or skip")
+        if problems:
+            raise InputError("; ".join(problems))
+
+
+@dataclass
+class Reading:
+    """The reading of one file. `expected` holds the folded names by which its header is recognised."""
+
+    file: str
+    options: ReadOptions
+    expected: tuple[str, ...]
+    warnings: list[str] = field(default_factory=list)
+    rejects: list[dict[str, object]] = field(default_factory=list)
+    passed_over: Counter[str] = field(default_factory=Counter)
+
+    def reject(self, line: int, reason: str, content: str) -> None:
+        """Stops at a broken row, or keeps it for the rejects file."""
+        if self.options.on_error == "stop":
+            raise InputError(f"{self.file}, line {line}: {reason}; repair it, or pass --on-error skip")
+        content = content.rstrip("\r\n").encode(errors="backslashreplace").decode()
+        self.rejects.append({"file": self.file, "line": line, "reason": reason, "content": content})
+
+    def warn(self, message: str) -> None:
+        if (warning := f"{self.file}: {message}") not in self.warnings:
+            self.warnings.append(warning)
+
+    def finish(self) -> None:
+        for what, count in self.passed_over.items():
+            if count:
+                self.warn(f"passed over {count:,} {what}{'s' * (count > 1)}")
+
+
+def _is_text_encoding(name: str) -> bool:
+    try:
+        codecs.lookup(name)
+        "".encode(name)
+    except (LookupError, ValueError):
+        return False
+    return True
