@@ -1,0 +1,195 @@
+/* L1 distance between float16 vectors: exact, and a lower bound on bytes that is ten times cheaper.
+ * Both builds give the same bits. docs/algorithm.md explains the bound. */
+#pragma once
+#include <math.h>
+#include <stdint.h>
+#include <stdlib.h>
+#include <string.h>
+#ifdef __AVX2__
+#include <immintrin.h>
+#endif
+
+#define PANEL 32 /* rows compared with a query at once */
+#define CHUNK 32 /* dimensions coded at once; codes are padded to whole chunks */
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
+typedef uint16_t half;
+typedef float f32x8 __attribute__((vector_size(32)));
+typedef uint32_t u32x8 __attribute__((vector_size(32)));
+typedef uint16_t u16x8 __attribute__((vector_size(16)));
+
+static inline f32x8 widen(const half *values) {
+    u16x8 raw;
+    memcpy(&raw, values, sizeof raw);
+#ifdef __AVX2__
+    return _mm256_cvtph_ps((__m128i)raw);
+#else
+    u32x8 bits = __builtin_convertvector(raw, u32x8);
+    return (f32x8)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112f;
+#endif
+}
+
+/* Values [from, from + CHUNK) of a vector, with zeros past its end. */
+static inline const half *chunk_of(const half *vector, int64_t from, int64_t dimensions, half *spare) {
+    if (from + CHUNK <= dimensions) return vector + from;
+    memset(spare, 0, CHUNK * sizeof(half));
+    return memcpy(spare, vector + from, (dimensions - from) * sizeof(half));
+}
+
+static inline float exact_distance(const half *a, const half *b, int64_t dimensions) {
+    f32x8 sums[4] = {{0}};
+    half spare_a[CHUNK], spare_b[CHUNK];
+    for (int64_t from = 0; from < dimensions; from += CHUNK) {
+        const half *x = chunk_of(a, from, dimensions, spare_a), *y = chunk_of(b, from, dimensions, spare_b);
+        for (int i = 0; i < 4; i++)
+            sums[i] += (f32x8)((u32x8)(widen(x + 8 * i) - widen(y + 8 * i)) & 0x7fffffff);
+    }
+    f32x8 s = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    return ((s[0] + s[4]) + (s[1] + s[5])) + ((s[2] + s[6]) + (s[3] + s[7]));
+}
+
+static inline void prefetch_row(const half *vector, int64_t dimensions) {
+    for (int64_t i = 0; i < dimensions; i += 32) __builtin_prefetch(vector + i);
+}
+
+/* A code is one byte per dimension: 128 + (value - centre) * scale, rounded down and clipped. */
+typedef struct {
+    int64_t dimensions, width;
+    float scale, *centre;
+} Grid;
+
+static inline Grid new_grid(int64_t dimensions) {
+    int64_t width = (dimensions + CHUNK - 1) / CHUNK * CHUNK;
+    return (Grid){dimensions, width, 1, calloc(width, sizeof(float))};
+}
+
+/* Spans four standard deviations of some rows. A poor fit only costs time: the bound holds on any grid. */
+static inline void fit_grid(Grid *grid, const half *const *rows, int64_t count) {
+    f32x8 squares = {0};
+    half spare[CHUNK];
+    for (int64_t from = 0; from < grid->width; from += CHUNK) {
+        f32x8 mean[4] = {{0}};
+        for (int64_t row = 0; row < count; row++) {
+            const half *values = chunk_of(rows[row], from, grid->dimensions, spare);
+            for (int i = 0; i < 4; i++) mean[i] += widen(values + 8 * i) * (1.0f / count);
+        }
+        for (int64_t row = 0; row < count; row++) {
+            const half *values = chunk_of(rows[row], from, grid->dimensions, spare);
+            for (int i = 0; i < 4; i++) {
+                f32x8 offset = widen(values + 8 * i) - mean[i];
+                squares += offset * offset;
+            }
+        }
+        memcpy(grid->centre + from, mean, sizeof mean);
+    }
+    float total = 0;
+    for (int i = 0; i < 8; i++) total += squares[i];
+    grid->scale = 32 / fmaxf(sqrtf(total / (count * grid->dimensions)), 1e-8f);
+}
+
+/* Writes a code in groups of 8 bytes, `stride` apart. The builds order a chunk's bytes differently. */
+static inline void write_code(const Grid *grid, const half *vector, uint8_t *code, int64_t stride) {
+    const int64_t dimensions = grid->dimensions;
+    const float scale = grid->scale, *centres = grid->centre;
+    half spare[CHUNK];
+    for (int64_t from = 0; from < dimensions; from += CHUNK) {
+        const half *values = chunk_of(vector, from, dimensions, spare);
+        f32x8 steps[4], centre;
+        for (int i = 0; i < 4; i++) {
+            memcpy(&centre, centres + from + 8 * i, sizeof centre);
+            steps[i] = (widen(values + 8 * i) - centre) * scale;
+        }
+        uint8_t bytes[CHUNK];
+#ifdef __AVX2__
+        __m256i whole[4];
+        for (int i = 0; i < 4; i++)
+            whole[i] = _mm256_cvttps_epi32(_mm256_min_ps(steps[i], _mm256_set1_ps(127)) + 128);
+        __m256i low = _mm256_packs_epi32(whole[0], whole[1]), high = _mm256_packs_epi32(whole[2], whole[3]);
+        _mm256_storeu_si256((__m256i *)bytes, _mm256_packus_epi16(low, high));
+#else
+        for (int i = 0; i < CHUNK; i++) {
+            float step = MIN(steps[i / 8][i % 8], 127);
+            bytes[i] = (int)((step > -128 ? step : -128) + 128);
+        }
+#endif
+        for (int i = 0; i < 4; i++, code += stride) memcpy(code, bytes + 8 * i, 8);
+    }
+}
+
+static inline void write_query(const Grid *grid, const half *vector, uint8_t *code) {
+    write_code(grid, vector, code, 8);
+}
+
+static inline uint8_t *new_panels(const Grid *grid, int64_t slots) {
+    return aligned_alloc(64, (slots / PANEL + 1) * PANEL * grid->width);
+}
+
+/* AVX2 interleaves a panel's rows, so that one instruction compares 8 dimensions of 4 rows. */
+static inline void write_slot(const Grid *grid, const half *vector, uint8_t *panels, int64_t slot) {
+#ifdef __AVX2__
+    write_code(grid, vector, panels + slot / PANEL * PANEL * grid->width + slot % PANEL * 8, PANEL * 8);
+#else
+    write_code(grid, vector, panels + slot * grid->width, 8);
+#endif
+}
+
+/* The bits of the slots [first, end) that lie in the panel starting at slot `start`. */
+static inline uint32_t slots_between(int64_t start, int64_t first, int64_t end) {
+    uint32_t below_end = end - start >= PANEL ? ~0u : (1u << (end - start)) - 1;
+    return first > start ? below_end >> (first - start) << (first - start) : below_end;
+}
+
+/* A distance in grid steps, rounded up. Codes of rows that near differ by at most this plus 1 a dimension. */
+static inline int32_t to_steps(const Grid *grid, float distance) {
+    float steps = distance * grid->scale * 1.0001f + 2;
+    return MIN(steps, 1e9f);
+}
+
+/* Which of a panel's `slots` have a code within `steps + slack * width` of the query's; their sums too.
+ * Stops as soon as the first dimensions rule out the whole panel. */
+static inline uint32_t scan_panel(const uint8_t *panel, uint32_t slots, const uint8_t *code, int64_t width,
+                                  int32_t steps, int slack, uint64_t sums[PANEL]) {
+    uint32_t near = 0;
+#ifdef __AVX2__
+    const __m256i *rows = (const __m256i *)panel;
+    __m256i totals[8] = {{0}}, bound = {0};
+    for (int64_t done = 0; done < width;) {
+        for (int64_t end = MIN(done + 2 * CHUNK, width); done < end; done += 8, rows += 8) {
+            __m256i query = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(code + done)));
+            for (int i = 0; i < 8; i++) totals[i] += _mm256_sad_epu8(query, rows[i]);
+        }
+        __m256i least = totals[0];
+        for (int i = 1; i < 8; i++) least = _mm256_min_epi32(least, totals[i]);
+        bound = _mm256_set1_epi64x(steps + slack * done + 1);
+        if (!_mm256_movemask_epi8(_mm256_cmpgt_epi32(bound, least))) return 0;
+    }
+    for (int i = 0; i < 8; i++) {
+        _mm256_storeu_si256((__m256i *)sums + i, totals[i]);
+        near |= (uint32_t)_mm256_movemask_pd((__m256d)_mm256_cmpgt_epi64(bound, totals[i])) << 4 * i;
+    }
+#else
+    for (int slot = 0; slot < PANEL && slots >> slot; slot++, panel += width) {
+        int64_t total = 0, done = 0;
+        for (; done < width && total <= steps + slack * done; done += CHUNK) {
+            int sum = 0; /* compilers turn this loop into SSE2's or NEON's own instruction */
+#pragma GCC unroll 1
+            for (int i = 0; i < CHUNK; i++) sum += abs(panel[done + i] - code[done + i]);
+            total += sum;
+        }
+        sums[slot] = total;
+        near |= (uint32_t)(total <= steps + slack * done) << slot;
+    }
+#endif
+    return near & slots;
+}
+
+/* Puts `entry` in place of the largest of a max-heap. Other threads may read the top meanwhile. */
+static inline void replace_top(uint64_t *heap, int64_t size, uint64_t entry) {
+    int64_t at = 0;
+    for (int64_t child = 1; child < size; at = child, child = 2 * at + 1) {
+        child += child + 1 < size && heap[child + 1] > heap[child];
+        if (heap[child] <= entry) break;
+        __atomic_store_n(heap + at, heap[child], __ATOMIC_RELAXED);
+    }
+    __atomic_store_n(heap + at, entry, __ATOMIC_RELAXED);
+}

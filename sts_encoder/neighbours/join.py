@@ -1,0 +1,133 @@
+"""The joins, put together from the same stages that Spark calls one by one."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from sts_encoder.neighbours.buckets import Buckets, Nearest
+from sts_encoder.neighbours.cells import NEAR_PROBES, Cells
+from sts_encoder.neighbours.layout import Layout, bucket_labels, visits
+from sts_encoder.neighbours.pairs import Pairs
+from sts_encoder.neighbours.recall import (
+    Plan,
+    choose_cross_plan,
+    choose_plan,
+    exact_nearest,
+    sample_size,
+    tally_matches,
+    tally_pairs,
+)
+from sts_encoder.neighbours.rows import Rows, as_halves, lowest_hashes
+from sts_encoder.progress import Advance, Progress
+
+PASS_VISITS = 1 << 22  # bounds memory; each pass reads the vectors once more
+
+
+@dataclass(frozen=True)
+class Join:
+    """Matching `pairs`, but for those between two `dense` rows, which have more than `plan.limit` matches."""
+
+    pairs: Pairs
+    dense: np.ndarray
+    plan: Plan
+
+
+def self_join(rows: Rows, threshold: float, *, exact: bool = False, progress: Progress | None = None) -> Join:
+    """The pairs of rows with one key that score at least `threshold`: each once, `a < b`, sorted."""
+    progress = progress or Progress()
+    rows = replace(rows, vectors=as_halves(rows.vectors))
+    with progress.stage("cells"):
+        layout = Layout.brute_force() if exact else Layout.fit(rows)
+    with progress.stage("recall"):
+        sample = rows.take(lowest_hashes(rows, sample_size(len(rows), len(rows))))
+        plan = _settle(
+            choose_plan(tally_matches(sample, rows, layout, threshold), len(rows)), layout, progress
+        )
+    with progress.stage("route"):
+        near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
+    with progress.stage("join", len(rows)) as advance:
+        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, near[:, 0]))
+        counts = np.zeros(len(rows), np.int32)
+        parts = []
+        for part in _passes(len(rows), plan.probes):
+            keys = rows.keys[part]
+            wide = plan.probes > NEAR_PROBES
+            visitors, labels = visits(
+                keys, layout.route(rows.vectors[part], keys, plan.probes) if wide else near[part]
+            )
+            visitors += part.start
+            parts.append(
+                buckets.within(
+                    rows.vectors, visitors, labels, threshold, plan.limit, counts, _in_rows(advance, part)
+                )
+            )
+        return Join(Pairs.concat(parts).undirected(), np.flatnonzero(counts > plan.limit), plan)
+
+
+def cross_join(
+    queries: Rows,
+    base: Rows,
+    threshold: float,
+    *,
+    exact: bool = False,
+    k: int = 1,
+    cells: Cells | None = None,
+    base_homes: np.ndarray | None = None,
+    progress: Progress | None = None,
+) -> Join:
+    """The `k` best rows of `base` (`b`) for each query (`a`), best first, at or above `threshold`.
+
+    Stored `cells`, with `base_homes` from `cells.route(base.vectors, 1)[:, 0]`, save training and routing.
+    """
+    progress = progress or Progress()
+    with progress.stage("cells"):
+        layout = Layout.brute_force() if exact else Layout.fit(base, cells)
+    with progress.stage("recall"):
+        sample = queries.take(lowest_hashes(queries, sample_size(len(queries), len(base))))
+        tally = tally_pairs(sample, base, exact_nearest(sample, base, threshold, k), layout, mutual=False)
+        plan = _settle(choose_cross_plan(tally), layout, progress)
+    with progress.stage("route"):
+        if base_homes is None or not plan.probes:
+            homes = layout.route(base.vectors, base.keys, min(plan.probes, 1))[:, 0]
+        else:
+            homes = np.where(np.isin(base.keys, layout.large_keys), base_homes, 0)
+    with progress.stage("join", len(queries)) as advance:
+        buckets = Buckets.group(base.vectors, np.arange(len(base)), bucket_labels(base.keys, homes))
+        best, vectors = Nearest(len(queries), k, threshold), as_halves(queries.vectors)
+        for part in _passes(len(queries), plan.probes):
+            keys = queries.keys[part]
+            visitors, labels = visits(keys, layout.route(vectors[part], keys, plan.probes))
+            buckets.improve(best, vectors, visitors + part.start, labels, _in_rows(advance, part))
+        return Join(best.pairs(), np.zeros(0, np.int64), plan)
+
+
+def join_buckets(
+    vectors: np.ndarray, labels: np.ndarray, is_home: np.ndarray, threshold: float, limit: int
+) -> tuple[Pairs, np.ndarray]:
+    """Joins the visits to some whole buckets: pairs of a visit (`a`) and a row at home (`b`), and counts.
+
+    A row is dense if the counts of all its visits add up to more than `limit`.
+    """
+    vectors, counts = as_halves(vectors), np.zeros(len(vectors), np.int32)
+    buckets = Buckets.group(vectors, np.flatnonzero(is_home), labels[is_home])
+    return buckets.within(vectors, np.arange(len(vectors)), labels, threshold, limit, counts), counts
+
+
+def _settle(plan: Plan, layout: Layout, progress: Progress) -> Plan:
+    if not len(layout.large_keys):
+        return replace(plan, probes=0)
+    if not plan.probes:
+        progress.warn(
+            "matches lie too far apart for cells to find; comparing all rows, which a higher threshold avoids"
+        )
+    return plan
+
+
+def _passes(count: int, probes: int) -> Iterator[slice]:
+    passes = -(-count * max(probes, 1) // PASS_VISITS)
+    return (slice(count * i // passes, count * (i + 1) // passes) for i in range(passes))
+
+
+def _in_rows(advance: Advance, part: slice) -> Callable[[float], object]:
+    return lambda share: advance(round(share * (part.stop - part.start)))

@@ -1,0 +1,83 @@
+"""Scored pairs of rows, and the one definition of a score."""
+
+import bisect
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sts_encoder.native import Kernel
+from sts_encoder.neighbours.rows import as_halves, as_row_numbers
+
+_kernel = Kernel("neighbours/scan")
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """Row numbers `a` and `b` (int64) and their exact `score` (float32)."""
+
+    a: np.ndarray
+    b: np.ndarray
+    score: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+    def take(self, which: np.ndarray) -> Self:
+        return type(self)(self.a[which], self.b[which], self.score[which])
+
+    def undirected(self) -> Self:
+        """Each pair once, with `a < b`, sorted."""
+        packed = np.minimum(self.a, self.b) << 32 | np.maximum(self.a, self.b)
+        packed, first = np.unique(packed, return_index=True)
+        return type(self)(packed >> 32, packed & 0xFFFFFFFF, self.score[first])
+
+    @classmethod
+    def concat(cls, parts: Iterable[Self]) -> Self:
+        every = [cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)), *parts]
+        return cls(
+            np.concatenate([part.a for part in every]),
+            np.concatenate([part.b for part in every]),
+            np.concatenate([part.score for part in every]),
+        )
+
+
+def pair_scores(
+    vectors_a: np.ndarray, rows_a: np.ndarray, vectors_b: np.ndarray, rows_b: np.ndarray
+) -> np.ndarray:
+    """exp(-L1) of each `vectors_a[rows_a[i]]` and `vectors_b[rows_b[i]]`, bit for bit as in the joins."""
+    return score_of(pair_distances(vectors_a, rows_a, vectors_b, rows_b))
+
+
+def pair_distances(
+    vectors_a: np.ndarray, rows_a: np.ndarray, vectors_b: np.ndarray, rows_b: np.ndarray
+) -> np.ndarray:
+    if len(rows_a) != len(rows_b):
+        raise ValueError(f"cannot pair {len(rows_a)} rows with {len(rows_b)}")
+    dimensions = vectors_a.shape[1]
+    side_a = as_halves(vectors_a), as_row_numbers(rows_a, len(vectors_a))
+    side_b = as_halves(vectors_b, dimensions), as_row_numbers(rows_b, len(vectors_b))
+    distances = np.empty(len(rows_a), np.float32)
+    _kernel.distances(*side_a, *side_b, dimensions, len(distances), distances)
+    return distances
+
+
+def score_of(distances: np.ndarray) -> np.ndarray:
+    # Rounded from float64, because NumPy's float32 exp differs between processors.
+    return np.exp(-distances.astype(np.float64)).astype(np.float32)
+
+
+@functools.lru_cache
+def radius_of(threshold: float) -> float:
+    """The largest float32 distance whose score meets the threshold, so that both tests always agree."""
+
+    def as_distance(bits: int) -> np.ndarray:
+        return np.array([bits], np.uint32).view(np.float32)
+
+    def falls_short(bits: int) -> bool:
+        return score_of(as_distance(bits)).item() < float(threshold)
+
+    finite = range(0x7F800000)  # positive floats are ordered like their bits
+    return float(as_distance(bisect.bisect(finite, False, key=falls_short) - 1).item())

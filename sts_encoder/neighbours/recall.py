@@ -1,0 +1,124 @@
+"""Chooses how wide to probe, from the true matches of a sample that is searched exactly.
+
+Search inside a bucket is exact, so a pair is found if and only if one row visits the other's home.
+The sample therefore shows the recall of every width before the join is run, and it is run once.
+"""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from sts_encoder.neighbours.buckets import Buckets, Nearest
+from sts_encoder.neighbours.cells import NEAR_PROBES
+from sts_encoder.neighbours.layout import Layout
+from sts_encoder.neighbours.pairs import Pairs
+from sts_encoder.neighbours.rows import Rows, lowest_hashes
+
+TARGET_RECALL = 0.995
+MIN_TRUE_PAIRS = 100
+PROBE_STEPS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
+MATCH_LIMIT = 2048
+THINNED_MATCH_LIMIT = 64
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`probes` cells a row (0: brute force) and `limit` listed matches a row find `recall` of the true pairs.
+
+    `recall` is None when the sample held too few true pairs (`recall_pairs`) to tell.
+    """
+
+    probes: int
+    limit: int
+    recall: float | None
+    recall_pairs: int
+
+
+def sample_size(queries: int, base_rows: int) -> int:
+    """Rows to search exactly: about a tenth of a large run's work, and more where that is next to nothing."""
+    return min(queries, 2048, max(queries // 64, (1 << 28) // max(base_rows, 1), 1))
+
+
+def tally_matches(sample: Rows, batch: Rows, layout: Layout, threshold: float) -> np.ndarray:
+    """For a self-join: each sampled row's matches in `batch`, by the probe step that finds them.
+
+    Tallies of disjoint batches add up.
+    """
+    counts = np.zeros(len(sample), np.int32)
+    queries = sample.vectors.copy()  # apart from the batch's, even if the sample is the batch
+    buckets = Buckets.group(batch.vectors, np.arange(len(batch)), batch.keys)
+    pairs = buckets.within(queries, np.arange(len(sample)), sample.keys, threshold, MATCH_LIMIT + 1, counts)
+    pairs = pairs.take(sample.hashes[pairs.a] != batch.hashes[pairs.b])
+    tally = tally_pairs(sample, batch, pairs, layout, mutual=True)
+    tally[counts > MATCH_LIMIT + 1, -1] = MATCH_LIMIT + 1
+    return tally
+
+
+def tally_pairs(sample: Rows, base: Rows, pairs: Pairs, layout: Layout, *, mutual: bool) -> np.ndarray:
+    """Counts true pairs by sampled row and by the first step that finds them; the last column is for none.
+
+    In a `mutual` join the base rows probe too.
+    """
+    steps = np.full(len(pairs), len(PROBE_STEPS))
+    # Wide routes are dear, and few pairs need them.
+    for widths in ([NEAR_PROBES], PROBE_STEPS):
+        missed = np.flatnonzero(steps == len(PROBE_STEPS))
+        for start in range(0, len(missed), 1 << 16):
+            chunk = missed[start : start + (1 << 16)]
+            routes_a = _routes(sample, pairs.a[chunk], layout, widths[-1])
+            routes_b = _routes(base, pairs.b[chunk], layout, widths[-1] if mutual else 1)
+            found = routes_a == routes_b[:, :1]
+            if mutual:
+                found |= routes_b == routes_a[:, :1]
+            reached = found.any(axis=1)
+            steps[chunk[reached]] = np.searchsorted(PROBE_STEPS, found[reached].argmax(axis=1) + 1)
+    tally = np.zeros((len(sample), len(PROBE_STEPS) + 1), np.int64)
+    np.add.at(tally, (pairs.a, steps), 1)
+    return tally
+
+
+def choose_plan(tally: np.ndarray, row_count: int) -> Plan:
+    """For a self-join: the narrowest probing that reaches the target, and a limit that keeps pairs linear."""
+    matches = tally.sum(axis=1)
+    too_many = matches.sum() * row_count > 2 * max(1 << 22, 4 * row_count) * len(tally)
+    limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
+    return _narrowest(tally[matches <= MATCH_LIMIT], limit, PROBE_STEPS[0])
+
+
+def choose_cross_plan(tally: np.ndarray) -> Plan:
+    """For a join in which only the queries probe: a pair has one chance to be found, so it starts wider."""
+    return _narrowest(tally, int(tally.sum(axis=1).max(initial=0)), 2 * PROBE_STEPS[0])
+
+
+def exact_nearest(queries: Rows, base: Rows, threshold: float, k: int) -> Pairs:
+    """The `k` best matches of each query under its key, by brute force."""
+    best = Nearest(len(queries), k, threshold)
+    buckets = Buckets.group(base.vectors, np.arange(len(base)), base.keys)
+    buckets.improve(best, queries.vectors, np.arange(len(queries)), queries.keys)
+    return best.pairs()
+
+
+def sample_matches(rows: Rows, threshold: float, queries: int = 512, k: int = 16) -> Pairs:
+    """The exact `k` best matches (`b`) of the `queries` rows with the lowest hashes (`a`), best first."""
+    sample = lowest_hashes(rows, queries)
+    pairs = exact_nearest(rows.take(sample), rows, threshold, k + 1)
+    pairs = pairs.take(sample[pairs.a] != pairs.b)
+    ranks = np.arange(len(pairs)) - np.searchsorted(pairs.a, pairs.a)
+    return Pairs(sample[pairs.a], pairs.b, pairs.score).take(ranks < k)
+
+
+def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:
+    for probes, found in zip((*PROBE_STEPS, 0), tally.cumsum(axis=1).T, strict=True):
+        listed = found <= limit  # dense rows are resolved exactly, without the cells
+        true_pairs = int(tally[listed].sum())
+        missed = true_pairs - int(found[listed].sum())
+        recall = 1 - missed / true_pairs if true_pairs >= MIN_TRUE_PAIRS else None
+        # Among a few pairs, one miss says little.
+        if probes >= least and (missed <= 1 if recall is None else recall >= TARGET_RECALL):
+            break
+    return Plan(probes, limit, recall, true_pairs)
+
+
+def _routes(rows: Rows, wanted: np.ndarray, layout: Layout, probes: int) -> np.ndarray:
+    distinct, places = np.unique(wanted, return_inverse=True)
+    return layout.route(rows.vectors[distinct], rows.keys[distinct], probes)[places]

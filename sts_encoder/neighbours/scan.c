@@ -1,0 +1,168 @@
+/* Compares queries with the rows of their buckets. Behind buckets.py and pairs.py. */
+#include "l1.h"
+
+#define FIT_ROWS 16
+
+typedef struct {
+    const half *vectors;
+    const int64_t *rows;
+} Side;
+
+/* Positions in the two sides' `rows`: every query of the span meets every base row of it. */
+typedef struct {
+    int64_t query_start, query_end, base_start, base_end;
+} Span;
+
+typedef struct {
+    uint32_t query, base;
+    float distance;
+} Match;
+
+/* Takes either all matches within `radius`, up to `limit` a query, or the `k` nearest in `heaps`. */
+typedef struct {
+    float radius;
+    int64_t limit, size, capacity, k;
+    int32_t *counts;
+    Match *matches;
+    uint64_t *heaps;
+    uint8_t *locks;
+    int skip_self, failed;
+} Collector;
+
+/* How far a row may lie and still interest this query; negative once the query has had enough. */
+static inline float reach_of(const Collector *c, int64_t query) {
+    if (!c->heaps) return __atomic_load_n(c->counts + query, __ATOMIC_RELAXED) > c->limit ? -1 : c->radius;
+    uint32_t bits = __atomic_load_n(c->heaps + query * c->k, __ATOMIC_RELAXED) >> 32;
+    float distance;
+    return memcpy(&distance, &bits, 4), distance;
+}
+
+static void keep_nearest(Collector *c, Match match) {
+    uint32_t bits;
+    memcpy(&bits, &match.distance, 4);
+    uint64_t entry = (uint64_t)bits << 32 | match.base, *heap = c->heaps + match.query * c->k;
+    while (__atomic_test_and_set(c->locks + match.query, __ATOMIC_ACQUIRE)) {}
+    if (entry < heap[0]) replace_top(heap, c->k, entry);
+    __atomic_clear(c->locks + match.query, __ATOMIC_RELEASE);
+}
+
+static void keep_match(Collector *c, Match match) {
+    if (c->skip_self && match.query == match.base) return;
+    if (__atomic_add_fetch(c->counts + match.query, 1, __ATOMIC_RELAXED) > c->limit) return;
+    if (c->size == c->capacity) {
+        Match *grown = realloc(c->matches, (2 * c->size + 1024) * sizeof(Match));
+        c->failed |= !grown;
+        if (!grown) return;
+        c->matches = grown, c->capacity = 2 * c->size + 1024;
+    }
+    c->matches[c->size++] = match;
+}
+
+static inline const half *row_at(Side side, int64_t at, int64_t dimensions) {
+    return side.vectors + side.rows[at] * dimensions;
+}
+
+static inline void rescore(Collector *c, Side queries, int64_t q, Side base, int64_t b, int64_t dimensions) {
+    float distance = exact_distance(row_at(queries, q, dimensions), row_at(base, b, dimensions), dimensions);
+    if (!(distance <= reach_of(c, queries.rows[q]))) return;
+    (c->heaps ? keep_nearest : keep_match)(c, (Match){queries.rows[q], base.rows[b], distance});
+}
+
+static void fit_to_span(Grid *grid, Side queries, Side base, Span span) {
+    const half *rows[FIT_ROWS];
+    for (int i = 0; i < FIT_ROWS; i += 2) {
+        int64_t q = span.query_start + (span.query_end - span.query_start) * i / FIT_ROWS;
+        int64_t b = span.base_start + (span.base_end - span.base_start) * i / FIT_ROWS;
+        rows[i] = row_at(queries, q, grid->dimensions), rows[i + 1] = row_at(base, b, grid->dimensions);
+    }
+    fit_grid(grid, rows, FIT_ROWS);
+}
+
+static void scan_span(Collector *c, Side queries, Side base, Span span, Grid *grid, uint8_t *codes,
+                      uint8_t *panel) {
+    const int64_t d = grid->dimensions, width = grid->width;
+    fit_to_span(grid, queries, base, span);
+    for (int64_t q = span.query_start; q < span.query_end; q++) {
+        if (q + 2 < span.query_end) prefetch_row(row_at(queries, q + 2, d), d);
+        write_query(grid, row_at(queries, q, d), codes + (q - span.query_start) * width);
+    }
+    for (int64_t start = span.base_start; start < span.base_end; start += PANEL) {
+        for (int64_t b = start; b < MIN(start + PANEL, span.base_end); b++) {
+            if (b + 2 < span.base_end) prefetch_row(row_at(base, b + 2, d), d);
+            write_slot(grid, row_at(base, b, d), panel, b - start);
+        }
+        uint32_t slots = slots_between(start, start, span.base_end);
+        const uint8_t *code = codes;
+        for (int64_t q = span.query_start; q < span.query_end; q++, code += width) {
+            float reach = reach_of(c, queries.rows[q]);
+            if (reach < 0) continue;
+            uint64_t sums[PANEL];
+            uint32_t near = scan_panel(panel, slots, code, width, to_steps(grid, reach), 1, sums);
+            for (; near; near &= near - 1) {
+                int slot = __builtin_ctz(near);
+                if (c->heaps && (int64_t)sums[slot] > to_steps(grid, reach_of(c, queries.rows[q])) + width)
+                    continue;
+                rescore(c, queries, q, base, start + slot, d);
+            }
+        }
+    }
+}
+
+static void scan(Collector *c, Side queries, Side base, int64_t dimensions, const Span *spans, int64_t count) {
+    int64_t most = 1;
+    for (const Span *s = spans; s < spans + count; s++)
+        if (s->query_end - s->query_start > most) most = s->query_end - s->query_start;
+    Grid grid = new_grid(dimensions);
+    uint8_t *codes = malloc(most * grid.width), *panel = new_panels(&grid, 0);
+    c->failed = !grid.centre || !codes || !panel;
+    for (const Span *s = spans; s < spans + count && !c->failed; s++) {
+        int64_t asking = s->query_end - s->query_start, held = s->base_end - s->base_start;
+        if (asking * held > 64 + 5 * asking + 2 * held) { /* or coding costs more than it saves */
+            scan_span(c, queries, base, *s, &grid, codes, panel);
+            continue;
+        }
+        for (int64_t b = s->base_start; b < s->base_end; b++)
+            for (int64_t q = s->query_start; q < s->query_end; q++) rescore(c, queries, q, base, b, dimensions);
+    }
+    free(grid.centre), free(codes), free(panel);
+}
+
+/* Returns the number of matches, which wait at `*handle` for take_matches. */
+int64_t within(const half *queries, const int64_t *query_rows, const half *base, const int64_t *base_rows,
+               int64_t dimensions, const Span *spans, int64_t count, double radius, int64_t limit,
+               int32_t *counts, Match **handle) {
+    Collector c = {.radius = radius, .limit = limit, .counts = counts, .skip_self = queries == base};
+    scan(&c, (Side){queries, query_rows}, (Side){base, base_rows}, dimensions, spans, count);
+    if (c.failed) return free(c.matches), -1;
+    *handle = c.matches;
+    return c.size;
+}
+
+int64_t take_matches(Match **handle, int64_t size, Match *out) {
+    if (size) memcpy(out, *handle, size * sizeof(Match));
+    free(*handle);
+    return 0;
+}
+
+/* Each query has a max-heap of k entries: a distance's bits above a base row. */
+int64_t nearest(const half *queries, const int64_t *query_rows, const half *base, const int64_t *base_rows,
+                int64_t dimensions, const Span *spans, int64_t count, int64_t k, uint64_t *heaps,
+                uint8_t *locks) {
+    Collector c = {.k = k, .heaps = heaps, .locks = locks};
+    scan(&c, (Side){queries, query_rows}, (Side){base, base_rows}, dimensions, spans, count);
+    return -c.failed;
+}
+
+int64_t distances(const half *a, const int64_t *rows_a, const half *b, const int64_t *rows_b,
+                  int64_t dimensions, int64_t count, float *out) {
+    for (int64_t i = 0; i < count; i++)
+        out[i] = exact_distance(a + rows_a[i] * dimensions, b + rows_b[i] * dimensions, dimensions);
+    return 0;
+}
+
+/* A stable counting sort of rows by bucket number. `next` starts as each bucket's first position. */
+int64_t sort_by_bucket(const int64_t *rows, const int32_t *buckets, int64_t count, int64_t *next,
+                       int64_t *out) {
+    for (int64_t i = 0; i < count; i++) out[next[buckets[i]]++] = rows[i];
+    return 0;
+}
