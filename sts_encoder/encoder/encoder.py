@@ -1,0 +1,133 @@
+"""The public encoder: loads any model folder and encodes on all cores."""
+
+import os
+import shutil
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from pathlib import Path
+from typing import Protocol, Self
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.encoder import shape
+from sts_encoder.encoder.fast import FastNetwork
+from sts_encoder.encoder.folder import StoredModel, read_model
+from sts_encoder.encoder.language import language_warning
+from sts_encoder.errors import InputError, require_extra
+from sts_encoder.machine import map_on_threads, thread_count
+from sts_encoder.native import string_buffers
+from sts_encoder.progress import Advance
+from sts_encoder.text.normalise import normalise
+
+SHIPPED_MODEL = Path(__file__).parent / "model"
+# A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
+BATCH_BYTES = 256 << 10
+SMALLEST_BATCH_BYTES = 16 << 10
+
+Texts = Iterable[str | None] | pa.Array | pa.ChunkedArray
+
+
+class Network(Protocol):
+    dimensions: int
+
+    def encode(self, texts: pa.Array) -> np.ndarray: ...
+
+
+class Encoder:
+    """A trained model. Two texts score `exp(-L1)` of their vectors, which is 1 for the same text."""
+
+    def __init__(self, stored: StoredModel) -> None:
+        self._network = _load_network(stored)
+        self._files = stored.files
+        self.folder: Path = stored.folder
+        self.dimensions: int = self._network.dimensions
+        self.threshold: float = float(stored.threshold)
+        self.fingerprint: str = stored.fingerprint
+
+    @classmethod
+    def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
+        """The model in a folder, or else the one that ships with the package."""
+        return cls(read_model(SHIPPED_MODEL if path is None else Path(path)))
+
+    def __repr__(self) -> str:
+        return f"Encoder({self.fingerprint}, {self.dimensions} dimensions, threshold {self.threshold})"
+
+    def encode(self, texts: Texts) -> np.ndarray:
+        """A float32 row per text, zeros for a null or blank one. Every value fits float16 exactly."""
+        normalised = normalise(_as_strings(texts))
+        return self.encode_normalised(normalised, np.empty((len(normalised), self.dimensions), np.float32))
+
+    def encode_normalised(
+        self, texts: pa.Array | pa.ChunkedArray, out: np.ndarray | None = None, advance: Advance | None = None
+    ) -> np.ndarray:
+        """Encodes the output of `normalise` into `out`, by default a new float16 array."""
+        vectors = np.empty((len(texts), self.dimensions), np.float16) if out is None else out
+
+        def encode_batch(batch: tuple[int, pa.Array]) -> int:
+            start, strings = batch
+            vectors[start : start + len(strings)] = self._network.encode(strings).astype(np.float16, copy=False)
+            return len(strings)
+
+        for done in map_on_threads(encode_batch, _batches(texts)):
+            if advance:
+                advance(done)
+        return vectors
+
+    def score(self, texts_a: Texts, texts_b: Texts) -> np.ndarray:
+        """The similarity of each text in `texts_a` to the one at the same place in `texts_b`."""
+        a, b = self.encode(texts_a), self.encode(texts_b)
+        if len(a) != len(b):
+            raise InputError(f"score takes two lists of one length, not {len(a)} and {len(b)} texts")
+        return np.exp(-np.abs(a - b).sum(axis=1, dtype=np.float64)).astype(np.float32)
+
+    def language_warning(self, texts: pa.Array | pa.ChunkedArray) -> str | None:
+        """A warning if many of these normalised texts lie outside the model's language."""
+        if not isinstance(self._network, FastNetwork):
+            return None
+        return language_warning(self._network.tokeniser, texts)
+
+    def save(self, folder: str | os.PathLike[str]) -> None:
+        """Copies the model's files, so that an index or a state outlives the model's first home."""
+        Path(folder).mkdir(parents=True, exist_ok=True)
+        for name in self._files:
+            shutil.copyfile(self.folder / name, Path(folder, name))
+
+
+def _load_network(stored: StoredModel) -> Network:
+    if stored.architecture == shape.ARCHITECTURE:
+        return FastNetwork(stored)
+    if stored.architecture == "siamese-rnn":
+        require_extra("train", f"the model in {stored.folder}", "torch")
+        from sts_encoder.encoder.siamese import load_network
+
+        return load_network(stored)
+    raise InputError(f"{stored.folder} has the unknown architecture {stored.architecture!r}: upgrade sts-encoder")
+
+
+def _as_strings(texts: Texts) -> pa.Array | pa.ChunkedArray:
+    if isinstance(texts, str | bytes):
+        raise InputError("expected a list of texts and got a single one: put it in a list")
+    if not isinstance(texts, pa.Array | pa.ChunkedArray):
+        try:
+            texts = pa.array(texts if hasattr(texts, "__len__") else list(texts), from_pandas=True)
+        except (pa.ArrowInvalid, pa.ArrowTypeError, UnicodeError) as error:
+            raise InputError(f"texts must be valid strings or None: {error}") from None
+    kind = texts.type.value_type if pa.types.is_dictionary(texts.type) else texts.type
+    if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()) and texts.null_count < len(texts):
+        raise InputError(f"texts must be strings or None, not {kind}")
+    return texts
+
+
+def _batches(texts: pa.Array | pa.ChunkedArray) -> Iterator[tuple[int, pa.Array]]:
+    """Slices of about equal work, each with its first row; small enough that every core gets some."""
+    first_row = 0
+    for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
+        offsets = string_buffers(chunk)[1]
+        # Each row counts for some bytes too, or a run of blank rows would make one huge batch.
+        work = offsets - offsets[0] + 8 * np.arange(len(offsets))
+        size = np.clip(work[-1] // thread_count() + 1, SMALLEST_BATCH_BYTES, BATCH_BYTES)
+        cuts = np.unique([*np.searchsorted(work, np.arange(0, work[-1], size)), len(chunk)]).tolist()
+        for start, stop in pairwise(cuts):
+            yield first_row + start, chunk[start:stop]
+        first_row += len(chunk)

@@ -1,0 +1,125 @@
+"""A model on disk: JSON, safetensors and word lists, each checked against the manifest. No pickle."""
+
+import hashlib
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import safetensors.numpy
+from safetensors import SafetensorError
+
+from sts_encoder.errors import InputError
+
+FORMAT_VERSION = 1
+MANIFEST = "model.json"
+WEIGHTS = "weights.safetensors"
+
+
+@dataclass(frozen=True)
+class StoredModel:
+    folder: Path
+    architecture: str
+    threshold: float
+    config: dict[str, Any]
+    tensors: dict[str, np.ndarray]
+    word_lists: dict[str, list[str]]
+    about: dict[str, Any]
+    fingerprint: str
+    """Covers all that decides a vector, and so neither `threshold` nor `about`."""
+    files: tuple[str, ...]
+
+
+def write_model(
+    folder: Path,
+    *,
+    architecture: str,
+    threshold: float,
+    config: dict[str, Any],
+    tensors: dict[str, np.ndarray],
+    word_lists: dict[str, list[str]],
+    about: dict[str, Any],
+) -> None:
+    contents = {WEIGHTS: safetensors.numpy.save({k: np.ascontiguousarray(v) for k, v in tensors.items()})}
+    for name, words in word_lists.items():
+        contents[f"{name}.txt"] = "".join(f"{word}\n" for word in words).encode()
+        if contents[f"{name}.txt"].count(b"\n") != len(words):
+            raise InputError(f"the model's {name} hold a line break, which a word list cannot store")
+    manifest: dict[str, Any] = {
+        "format_version": FORMAT_VERSION,
+        "architecture": architecture,
+        "threshold": threshold,
+        "config": config,
+        "files": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
+        "about": about,
+    }
+    manifest["fingerprint"] = _fingerprint(manifest)
+    contents[MANIFEST] = (json.dumps(manifest, indent=2) + "\n").encode()
+    folder.mkdir(parents=True, exist_ok=True)
+    for name, content in contents.items():
+        (folder / name).write_bytes(content)
+
+
+def read_model(folder: Path) -> StoredModel:
+    manifest = _read_manifest(folder)
+    contents = {name: _read_checked(folder, name, digest) for name, digest in manifest["files"].items()}
+    try:
+        tensors = safetensors.numpy.load(contents.pop(WEIGHTS))
+        word_lists = {Path(name).stem: content.decode().split("\n")[:-1] for name, content in contents.items()}
+    except (KeyError, SafetensorError, UnicodeDecodeError) as error:
+        raise _damaged(folder, repr(error)) from None
+    return StoredModel(
+        folder,
+        manifest["architecture"],
+        manifest["threshold"],
+        manifest["config"],
+        tensors,
+        word_lists,
+        manifest["about"],
+        manifest["fingerprint"],
+        (*manifest["files"], MANIFEST),
+    )
+
+
+def _read_manifest(folder: Path) -> dict[str, Any]:
+    path = folder / MANIFEST
+    if not path.is_file():
+        raise InputError(f"{folder} holds no {MANIFEST}: name a folder that `sts train` or `sts adapt` wrote")
+    try:
+        manifest: dict[str, Any] = json.loads(path.read_bytes())
+        version = manifest["format_version"]
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise _damaged(path, "it is not a model's manifest") from None
+    if version != FORMAT_VERSION:
+        raise InputError(
+            f"{path} has format version {version!r} and this release reads {FORMAT_VERSION}: upgrade sts-encoder"
+        )
+    types = {"architecture": str, "threshold": float | int, "config": dict, "files": dict, "about": dict}
+    for key, expected in types.items():
+        if not isinstance(manifest.get(key), expected):  # type: ignore[arg-type]
+            raise _damaged(path, f"{key} is missing or of the wrong type")
+    if not 0 < manifest["threshold"] <= 1:
+        raise _damaged(path, f"its threshold {manifest['threshold']} lies outside (0, 1]")
+    if manifest.get("fingerprint") != _fingerprint(manifest):
+        raise _damaged(path, "its settings do not match its fingerprint")
+    return manifest
+
+
+def _read_checked(folder: Path, name: str, digest: str) -> bytes:
+    path = folder / name
+    if Path(name).name != name or not path.is_file():
+        raise _damaged(folder, f"{name} is missing")
+    content = path.read_bytes()
+    if hashlib.sha256(content).hexdigest() != digest:
+        raise _damaged(path, "its checksum differs, so it was truncated or altered")
+    return content
+
+
+def _fingerprint(manifest: dict[str, Any]) -> str:
+    decisive = [manifest[key] for key in ("architecture", "config", "files")]
+    return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _damaged(path: Path, cause: str) -> InputError:
+    return InputError(f"{path} is damaged: {cause}; copy or train the model again")

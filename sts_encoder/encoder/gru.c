@@ -1,0 +1,258 @@
+/* The forward pass of `GatedBiGru` in network.py. Each text's sums run in one fixed order, so its
+   vector is the same to the bit in any batch. */
+#include <stdlib.h>
+
+#include "simd.h"
+
+/* Matrices come as panels of PANEL columns: a bias row, then one row per input. */
+enum { PANEL = 16, TILE_ROWS = 6, GROUP = 48, SIGNATURE_BITS = 64 };
+
+typedef struct {
+    int64_t meaning, spelling, input, hidden, gates, head;
+    const int8_t *table;
+    const float *row_scales, *kind_vectors, *kind_gains; /* gains: pieces, identity, spelling */
+    const float *project, *recur[2], *head_in, *head_out, *order;
+    const float *scales; /* meaning, spelling, spelling floor, signature */
+} Network;
+
+typedef struct {
+    int64_t word_count, text_count;
+    const uint8_t *kinds;
+    const int32_t *pieces;
+    const int64_t *piece_offsets;
+    const float *spellings;
+    const int32_t *tokens;
+    const float *weights;
+    const int64_t *token_offsets;
+    const uint64_t *text_hashes;
+    const int64_t *longest_first;
+} Batch;
+
+static inline __attribute__((always_inline)) void tile(const int rows, const float *in, int64_t in_stride,
+                                                       int64_t depth, const float *panel, float *out,
+                                                       int64_t out_stride) {
+    vec sums[TILE_ROWS][2];
+    for (int r = 0; r < rows; r++) sums[r][0] = VEC(panel), sums[r][1] = VEC(panel + LANES);
+    for (int64_t k = 0; k < depth; k++) {
+        panel += PANEL;
+        vec left = VEC(panel), right = VEC(panel + LANES);
+#pragma GCC unroll 6
+        for (int r = 0; r < rows; r++) {
+            vec x = splat(in[r * in_stride + k]);
+            sums[r][0] = multiply_add(x, left, sums[r][0]);
+            sums[r][1] = multiply_add(x, right, sums[r][1]);
+        }
+    }
+    for (int r = 0; r < rows; r++)
+        VEC(out + r * out_stride) = sums[r][0], VEC(out + r * out_stride + LANES) = sums[r][1];
+}
+
+static void linear(const float *in, int64_t rows, int64_t in_stride, int64_t depth, const float *matrix,
+                   float *out, int64_t columns) {
+    for (int64_t c = 0; c < columns; c += 2 * LANES) {
+        const float *panel = matrix + c / PANEL * (depth + 1) * PANEL + c % PANEL;
+        int64_t r = 0;
+#define TILES(height)                  \
+    for (; r + height <= rows; r += height) \
+    tile(height, in + r * in_stride, in_stride, depth, panel, out + r * columns + c, columns)
+        TILES(TILE_ROWS);
+        TILES(3);
+        TILES(1);
+    }
+}
+
+static inline void add_scaled(float *sum, const float *x, float scale, int64_t size) {
+    for (int64_t i = 0; i < size; i += LANES) VEC(sum + i) += VEC(x + i) * scale;
+}
+
+static inline void rescale(float *x, float scale, int64_t size) {
+    for (int64_t i = 0; i < size; i += LANES) VEC(x + i) *= scale;
+}
+
+/* 1 / sqrt(|x|^2 + floor^2) */
+static inline float inverse_length(const float *x, int64_t size, float floor) {
+    vec squares = splat(0);
+    for (int64_t i = 0; i < size; i += LANES) squares += VEC(x + i) * VEC(x + i);
+    float sum = floor * floor + 1e-12f;
+    for (int i = 0; i < LANES; i++) sum += squares[i];
+    return 1 / sqrtf(sum);
+}
+
+static int64_t projection_size(const Network *net) { return 6 * net->hidden + 2 * net->gates; }
+
+/* Each distinct word's vector, and from it the GRU's inputs, its gates' biases and its role filler. */
+static void embed_words(const Network *net, const Batch *batch, float *vectors, float *projections) {
+    const int64_t size = net->input, columns = projection_size(net);
+    for (int64_t first = 0; first < batch->word_count; first += GROUP) {
+        int64_t count = batch->word_count - first < GROUP ? batch->word_count - first : GROUP;
+        for (int64_t word = first; word < first + count; word++) {
+            float *restrict x = vectors + word * size;
+            const float *gains = net->kind_gains + 3 * batch->kinds[word];
+            const int64_t *span = batch->piece_offsets + word;
+            float gain = gains[0] / sqrtf((float)(span[1] - span[0]));
+            memset(x, 0, net->meaning * sizeof *x);
+            memcpy(x + net->meaning, net->kind_vectors + batch->kinds[word] * (size - net->meaning),
+                   (size - net->meaning) * sizeof *x);
+            for (int64_t p = span[0]; p < span[1]; p++) {
+                const int8_t *restrict row = net->table + batch->pieces[p] * size;
+                float scale = gain * net->row_scales[batch->pieces[p]];
+                for (int64_t i = 0; i < size; i++) x[i] += row[i] * scale;
+            }
+            add_scaled(x, batch->spellings + word * net->spelling, gains[1], net->spelling);
+        }
+        linear(vectors + first * size, count, size, size, net->project, projections + first * columns, columns);
+    }
+}
+
+static inline void gru_step(float *state, const float *input, const float *recurrent, int64_t size) {
+    for (int64_t i = 0; i < size; i += LANES) {
+        vec reset = vec_sigmoid(VEC(input + i) + VEC(recurrent + i));
+        vec update = vec_sigmoid(VEC(input + size + i) + VEC(recurrent + size + i));
+        vec fresh = vec_tanh(VEC(input + 2 * size + i) + reset * VEC(recurrent + 2 * size + i));
+        VEC(state + i) = fresh + update * (VEC(state + i) - fresh);
+    }
+}
+
+/* Buffers for the texts that are stepped together. A row of `pooled` is meaning, both directions'
+   states, roles, then spelling; the first three are the head's input. */
+typedef struct {
+    const float *vectors, *projections;
+    float *states, *recurrent, *forward_gates, *pooled, *head, *correction;
+    int64_t count, starts[GROUP], lengths[GROUP], gate_starts[GROUP];
+} Group;
+
+static int64_t head_input_size(const Network *net) { return net->meaning + 2 * net->hidden + net->gates; }
+static int64_t pooled_size(const Network *net) { return head_input_size(net) + net->spelling; }
+
+/* Adds one token to its text's sums, now that both directions have spoken. `gates` is overwritten. */
+static inline void pool_token(const Network *net, const Batch *batch, const Group *group, int64_t token,
+                              float *gates, const float *backward_gates, float *pooled) {
+    int64_t word = batch->tokens[token];
+    float weight = batch->weights[token], *roles = pooled + net->meaning + 2 * net->hidden;
+    const float *bias = group->projections + word * projection_size(net) + 6 * net->hidden;
+    const float *filler = bias + net->gates;
+    for (int64_t i = 0; i < net->gates; i += LANES) {
+        VEC(gates + i) = vec_tanh(VEC(gates + i) + VEC(backward_gates + i) + VEC(bias + i));
+        VEC(roles + i) += VEC(gates + i) * VEC(filler + i) * weight;
+    }
+    float spelling_gain = net->kind_gains[3 * batch->kinds[word] + 2];
+    add_scaled(pooled, group->vectors + word * net->input, weight * (1 + gates[0]), net->meaning);
+    add_scaled(roles + net->gates, batch->spellings + word * net->spelling,
+               weight * (1 + gates[1]) * spelling_gain, net->spelling);
+}
+
+/* One product a step gives both the next step's recurrent term and this token's share of the gates. */
+static void run_direction(const Network *net, const Batch *batch, Group *group, int backward) {
+    const int64_t size = net->hidden, columns = 3 * size + net->gates, stride = projection_size(net);
+    int64_t active = group->count;
+    memset(group->states, 0, active * size * sizeof(float));
+    linear(group->states, 1, size, size, net->recur[backward], group->recurrent, columns);
+    for (int64_t step = 0;; step++) {
+        while (active && group->lengths[active - 1] <= step) active--;
+        if (!active) return;
+        for (int64_t i = 0; i < active; i++) {
+            int64_t token = group->starts[i] + (backward ? group->lengths[i] - 1 - step : step);
+            const float *input = group->projections + batch->tokens[token] * stride + backward * 3 * size;
+            /* Before the first step all states are zero, and share the one row computed above. */
+            gru_step(group->states + i * size, input, group->recurrent + (step ? i * columns : 0), size);
+            if (step + 1 < group->lengths[i]) {
+                input = group->projections + batch->tokens[token + (backward ? -1 : 1)] * stride;
+                for (int64_t j = 0; j < 3 * size; j += 16) __builtin_prefetch(input + backward * 3 * size + j);
+            }
+        }
+        linear(group->states, active, size, size, net->recur[backward], group->recurrent, columns);
+        for (int64_t i = 0; i < active; i++) {
+            int64_t position = backward ? group->lengths[i] - 1 - step : step, token = group->starts[i] + position;
+            float *pooled = group->pooled + i * pooled_size(net);
+            float *gates = group->forward_gates + (group->gate_starts[i] + position) * net->gates;
+            const float *own_gates = group->recurrent + i * columns + 3 * size;
+            add_scaled(pooled + net->meaning + backward * size, group->states + i * size,
+                       1.0f / group->lengths[i], size);
+            if (backward) pool_token(net, batch, group, token, gates, own_gates, pooled);
+            else memcpy(gates, own_gates, net->gates * sizeof *gates);
+        }
+    }
+}
+
+/* Turns each row of `pooled` into the two blocks of the text's vector, in place. */
+static void run_head(const Network *net, Group *group) {
+    const int64_t size = net->meaning, stride = pooled_size(net), count = group->count;
+    const int64_t roles_at = size + 2 * net->hidden;
+    for (int64_t i = 0; i < count; i++) {
+        float *row = group->pooled + i * stride, scale = inverse_length(row, size, 0);
+        rescale(row, scale, size);
+        rescale(row + roles_at, scale, net->gates);
+    }
+    linear(group->pooled, count, stride, head_input_size(net), net->head_in, group->head, net->head);
+    for (int64_t i = 0; i < count * net->head; i += LANES)
+        VEC(group->head + i) = vec_max(VEC(group->head + i), splat(0));
+    for (int with_order = 0; with_order < 2; with_order++) {
+        if (with_order) linear(group->pooled + roles_at, count, stride, net->gates, net->order, group->correction, size);
+        else linear(group->head, count, net->head, net->head, net->head_out, group->correction, size);
+        for (int64_t i = 0; i < count; i++) {
+            float *row = group->pooled + i * stride;
+            add_scaled(row, group->correction + i * size, 1, size);
+            rescale(row, inverse_length(row, size, 0) * (with_order ? net->scales[0] : 1), size);
+        }
+    }
+}
+
+static void write_vector(const Network *net, float *pooled, uint64_t text_hash, uint16_t *out) {
+    float *spelling = pooled + head_input_size(net);
+    rescale(spelling, inverse_length(spelling, net->spelling, net->scales[2]) * net->scales[1], net->spelling);
+    for (int i = 0; i < SIGNATURE_BITS; i++) spelling[i] += (float)(int)(text_hash >> i & 1) * net->scales[3];
+    for (int64_t i = 0; i < net->meaning; i++) out[i] = to_half(pooled[i]);
+    for (int64_t i = 0; i < net->spelling; i++) out[net->meaning + i] = to_half(spelling[i]);
+}
+
+/* Takes the next texts, which are of about one length, and returns how many tokens they hold. */
+static int64_t fill_group(const Batch *batch, int64_t first, Group *group) {
+    int64_t tokens = 0;
+    group->count = batch->text_count - first < GROUP ? batch->text_count - first : GROUP;
+    for (int64_t i = 0; i < group->count; i++) {
+        const int64_t *span = batch->token_offsets + batch->longest_first[first + i];
+        group->starts[i] = span[0], group->lengths[i] = span[1] - span[0], group->gate_starts[i] = tokens;
+        tokens += group->lengths[i];
+    }
+    return tokens;
+}
+
+/* Writes float16 vectors; a text without tokens gets zeros. */
+int64_t encode(const Network *net, const Batch *batch, uint16_t *out) {
+    const int64_t dimensions = net->meaning + net->spelling;
+    Group group;
+    float *vectors, *projections;
+    struct { float **buffer; int64_t size; } parts[] = {
+        {&vectors, batch->word_count * net->input},
+        {&projections, batch->word_count * projection_size(net)},
+        {&group.states, GROUP * net->hidden},
+        {&group.recurrent, GROUP * (3 * net->hidden + net->gates)},
+        {&group.forward_gates, fill_group(batch, 0, &group) * net->gates}, /* the first group is the largest */
+        {&group.pooled, GROUP * pooled_size(net)},
+        {&group.head, GROUP * net->head},
+        {&group.correction, GROUP * net->meaning},
+    };
+    int64_t total = 0, part_count = sizeof parts / sizeof *parts;
+    for (int i = 0; i < part_count; i++) total += parts[i].size;
+    float *memory = aligned_alloc(64, total * sizeof *memory), *next = memory;
+    if (!memory) return -1;
+    for (int i = 0; i < part_count; next += parts[i++].size) *parts[i].buffer = next;
+
+    embed_words(net, batch, vectors, projections);
+    group.vectors = vectors, group.projections = projections;
+    for (int64_t first = 0; first < batch->text_count; first += GROUP) {
+        fill_group(batch, first, &group);
+        memset(group.pooled, 0, group.count * pooled_size(net) * sizeof(float));
+        run_direction(net, batch, &group, 0);
+        run_direction(net, batch, &group, 1);
+        run_head(net, &group);
+        for (int64_t i = 0; i < group.count; i++) {
+            int64_t text = batch->longest_first[first + i];
+            if (group.lengths[i])
+                write_vector(net, group.pooled + i * pooled_size(net), batch->text_hashes[text], out + text * dimensions);
+            else memset(out + text * dimensions, 0, dimensions * sizeof *out);
+        }
+    }
+    free(memory);
+    return 0;
+}

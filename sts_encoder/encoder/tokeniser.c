@@ -1,0 +1,317 @@
+/* Splits texts into words and describes each distinct word once. Models depend on every rule here. */
+#include <math.h>
+#include <stdlib.h>
+
+#include "hash.h"
+
+/* These match `Kind` in tokeniser.py. A word in the lexicon takes its kind from there. */
+enum { PUNCTUATION, SYMBOL, SMALL_NUMBER, NUMBER, DECIMAL, SHORT_CODE, CODE, FOREIGN, UNKNOWN };
+enum { MAX_ALIAS_WORDS = 3, MAX_PIECE_BYTES = 48, MAX_TYPO_BYTES = 24, GRAM_BYTES = 4 };
+
+typedef struct {
+    uint8_t *data;
+    int64_t *offsets;
+    int32_t *slots; /* open addressing; a string's index + 1, or 0 */
+    int64_t mask;
+} Strings;
+
+typedef struct {
+    Strings pieces, lexicon, aliases, expansions;
+    const uint8_t *lexicon_kinds;
+    int64_t piece_count, bucket_count, correctable_count;
+} Vocabulary;
+
+static inline int32_t *slot_of(const Strings *strings, const uint8_t *text, int64_t size) {
+    for (uint64_t at = hash_bytes(text, size, 0);; at++) {
+        int32_t *slot = strings->slots + (at & strings->mask);
+        if (!*slot) return slot;
+        const int64_t *span = strings->offsets + *slot - 1;
+        if (span[1] - span[0] == size && !memcmp(strings->data + span[0], text, size)) return slot;
+    }
+}
+
+static inline int32_t find(const Strings *strings, const uint8_t *text, int64_t size) {
+    return *slot_of(strings, text, size) - 1;
+}
+
+static inline int32_t intern(Strings *strings, int64_t *count, const uint8_t *text, int64_t size) {
+    int32_t *slot = slot_of(strings, text, size);
+    if (!*slot) {
+        memcpy(strings->data + strings->offsets[*count], text, size);
+        strings->offsets[*count + 1] = strings->offsets[*count] + size;
+        *slot = (int32_t)++*count;
+    }
+    return *slot - 1;
+}
+
+int64_t index_strings(Strings *strings, int64_t count) {
+    for (int64_t i = 0; i < count; i++) {
+        const int64_t *span = strings->offsets + i;
+        *slot_of(strings, strings->data + span[0], span[1] - span[0]) = (int32_t)i + 1;
+    }
+    return 0;
+}
+
+/* Characters. Fixed ranges rather than Unicode tables, so that no library upgrade moves a vector. */
+
+static inline int is_digit(uint32_t c) { return c - '0' < 10; }
+static inline int is_ascii_letter(uint32_t c) { return c < 128 && (c | 32) - 'a' < 26; }
+static inline int is_apostrophe(uint32_t c) { return c == '\'' || c == 0x2019; }
+static inline int within(uint32_t c, uint32_t low, uint32_t high) { return c >= low && c <= high; }
+
+static inline int is_ideograph(uint32_t c) {
+    return within(c, 0x3040, 0x9fff) || within(c, 0xf900, 0xfaff) || within(c, 0x20000, 0x3ffff);
+}
+
+static inline int is_symbol(uint32_t c) {
+    return within(c, 0x80, 0xbf) || c == 0xd7 || c == 0xf7 || c == 0x60c || c == 0x61f || c == 0x964 ||
+           within(c, 0x2000, 0x303f) || within(c, 0xfe00, 0xfe6f) || within(c, 0xfeff, 0xff0f) ||
+           within(c, 0xff1a, 0xff20) || within(c, 0x1f000, 0x1fbff);
+}
+
+static inline int joins_words(uint32_t c) {
+    return c < 128 ? is_digit(c) || is_ascii_letter(c) : !is_symbol(c) && !is_ideograph(c);
+}
+
+/* Reads one character and never past `end`, whatever the bytes are. */
+static inline uint32_t next_character(const uint8_t **at, const uint8_t *end) {
+    uint32_t c = *(*at)++;
+    if (c < 0xc0) return c;
+    int more = 1 + (c >= 0xe0) + (c >= 0xf0);
+    for (c &= 0x3f >> more; more-- && *at < end;) c = c << 6 | (*(*at)++ & 0x3f);
+    return c;
+}
+
+/* Whether a hyphenated run such as kx-tg1034 holds a digit, and so is one code and not several words. */
+static int run_has_digit(const uint8_t *at, const uint8_t *end) {
+    if (end - at > MAX_PIECE_BYTES) end = at + MAX_PIECE_BYTES;
+    while (at < end && (is_ascii_letter(*at) || *at == '-')) at++;
+    return at < end && is_digit(*at);
+}
+
+static const uint8_t *word_end(const uint8_t *start, const uint8_t *end) {
+    const uint8_t *at = start;
+    uint32_t last = next_character(&at, end);
+    if (!joins_words(last)) return at;
+    for (int letters = is_ascii_letter(last); at < end; letters |= is_ascii_letter(last)) {
+        const uint8_t *after = at;
+        uint32_t c = next_character(&after, end), next = after < end ? *after : ' ';
+        int joined = joins_words(c) || (is_apostrophe(c) && !is_digit(last) && is_ascii_letter(next)) ||
+                     ((c == '.' || c == ',' || c == ':') && is_digit(last) && is_digit(next)) ||
+                     (c == '-' && letters && (is_digit(next) || is_ascii_letter(next)) &&
+                      run_has_digit(start, end));
+        if (!joined) break;
+        last = c;
+        at = after;
+    }
+    return at;
+}
+
+/* Drops accents from Latin letters, hyphens from codes and commas from numbers. Never grows a word. */
+static int64_t plain_form(const uint8_t *at, const uint8_t *end, uint8_t *out) {
+    static const char unaccented[] = /* U+00E0 to U+017F; '.' keeps the letter */
+        "aaaaaa.ceeeeiiii.nooooo.ouuuuy.yaaaaaaccccccccddddeeeeeeeeeegggggggghhhhiiiiiiiiii..jjkk.lllllll"
+        "lllnnnnnn...oooooo..rrrrrrssssssssttttttuuuuuuuuuuuuwwyyyzzzzzz.";
+    _Static_assert(sizeof unaccented == 0x180 - 0xe0 + 1, "one entry per letter");
+    int64_t size = 0;
+    while (at < end) {
+        const uint8_t *from = at;
+        uint32_t c = next_character(&at, end);
+        if (size && (c == '-' || c == ',')) continue;
+        if (is_apostrophe(c)) out[size++] = '\'';
+        else if (within(c, 0xe0, 0x17f) && unaccented[c - 0xe0] != '.') out[size++] = unaccented[c - 0xe0];
+        else while (from < at) out[size++] = *from++;
+    }
+    return size;
+}
+
+/* Typos. */
+
+/* Whether one letter is a likely slip for the other: both vowels, or neighbours on a keyboard row. */
+static int confusable(uint8_t a, uint8_t b) {
+    static const char rows[] = " qwertyuiop asdfghjkl zxcvbnm ";
+    const char *key = strchr(rows, a);
+    return key[-1] == b || key[1] == b || (strchr("aeiouy", a) && strchr("aeiouy", b));
+}
+
+static inline void consider(const Vocabulary *vocabulary, const uint8_t *word, int64_t size, int32_t *best) {
+    int32_t rank = find(&vocabulary->lexicon, word, size);
+    if (rank >= 0 && rank < *best) *best = rank;
+}
+
+/* The commonest lexicon word that is one slip away from an unknown word, or -1. */
+static int32_t correct_typo(const Vocabulary *vocabulary, const uint8_t *word, int64_t size) {
+    if (size < 3 || size >= MAX_TYPO_BYTES || !vocabulary->correctable_count) return -1;
+    for (int64_t i = 0; i < size; i++)
+        if (!within(word[i], 'a', 'z')) return -1;
+    if (find(&vocabulary->lexicon, word, size) >= 0) return -1;
+    int32_t best = (int32_t)vocabulary->correctable_count;
+    uint8_t guess[MAX_TYPO_BYTES + 1];
+    /* People rarely get the first letter wrong, while names and prefixes often differ there. */
+    for (int64_t i = 1; i <= size; i++) {
+        if (i < size) {
+            memcpy(guess, word, size);
+            guess[i - 1] = word[i], guess[i] = word[i - 1];
+            consider(vocabulary, guess, size, &best);
+        }
+        if (size < 4) continue;
+        memcpy(guess, word, i);
+        memcpy(guess + i + 1, word + i, size - i);
+        for (guess[i] = 'a'; guess[i] <= 'z'; guess[i]++) consider(vocabulary, guess, size + 1, &best);
+        if (i == size) continue;
+        memcpy(guess + i, word + i + 1, size - i - 1);
+        consider(vocabulary, guess, size - 1, &best);
+        if (size < 5) continue;
+        memcpy(guess, word, size);
+        for (guess[i] = 'a'; guess[i] <= 'z'; guess[i]++)
+            if (confusable(word[i], guess[i])) consider(vocabulary, guess, size, &best);
+    }
+    return best < vocabulary->correctable_count ? best : -1;
+}
+
+/* Splitting. */
+
+typedef struct {
+    int32_t count, words[MAX_ALIAS_WORDS];
+} Reading;
+
+/* The words that a written form stands for: "don't" is two, "recieve" is "receive". */
+static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int64_t size, Strings *words,
+                         int64_t *word_count) {
+    Reading reading = {0};
+    int32_t found = find(&vocabulary->aliases, form, size);
+    if (found >= 0) {
+        const Strings *expansions = &vocabulary->expansions;
+        const uint8_t *at = expansions->data + expansions->offsets[found];
+        const uint8_t *end = expansions->data + expansions->offsets[found + 1];
+        while (at < end && reading.count < MAX_ALIAS_WORDS && reading.count < size) {
+            const uint8_t *space = memchr(at, ' ', end - at), *stop = space ? space : end;
+            reading.words[reading.count++] = intern(words, word_count, at, stop - at);
+            at = stop + 1;
+        }
+        return reading;
+    }
+    int possessive = size > 2 && !memcmp(form + size - 2, "'s", 2);
+    size -= 2 * possessive;
+    if ((found = correct_typo(vocabulary, form, size)) >= 0) {
+        form = vocabulary->lexicon.data + vocabulary->lexicon.offsets[found];
+        size = vocabulary->lexicon.offsets[found + 1] - vocabulary->lexicon.offsets[found];
+    }
+    reading.words[reading.count++] = intern(words, word_count, form, size);
+    if (possessive) reading.words[reading.count++] = intern(words, word_count, (const uint8_t *)"'s", 2);
+    return reading;
+}
+
+/* A word said k times counts sqrt(k) times, or the commonest words would drown a long text. */
+static void damp_repeats(const int32_t *tokens, int64_t count, int32_t *seen, float *weights) {
+    for (int64_t i = 0; i < count; i++) seen[tokens[i]]++;
+    for (int64_t i = 0; i < count; i++) weights[i] = 1 / sqrtf((float)seen[tokens[i]]);
+    for (int64_t i = 0; i < count; i++) seen[tokens[i]] = 0;
+}
+
+/* Writes each text's tokens as indices into `words`, and returns the number of distinct words.
+   `forms` is scratch of the same capacity as `words`. There are never more tokens than bytes. */
+int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *offsets, int64_t count,
+              Strings *forms, Strings *words, int32_t *tokens, float *weights, int64_t *token_offsets) {
+    int64_t bytes = offsets[count] - offsets[0] + 1, form_count = 0, word_count = 0, token_count = 0;
+    Reading *readings = malloc(bytes * sizeof *readings);
+    int32_t *seen = calloc(bytes, sizeof *seen);
+    uint8_t *plain = malloc(bytes);
+    int allocated = readings && seen && plain;
+    forms->offsets[0] = words->offsets[0] = token_offsets[0] = 0;
+    for (int64_t row = 0; allocated && row < count; row++) {
+        const uint8_t *at = data + offsets[row], *end = data + offsets[row + 1];
+        while (at < end) {
+            if (*at == ' ') {
+                at++;
+                continue;
+            }
+            const uint8_t *stop = word_end(at, end);
+            int64_t known = form_count, form = intern(forms, &form_count, at, stop - at);
+            if (form == known)
+                readings[form] = read_form(vocabulary, plain, plain_form(at, stop, plain), words, &word_count);
+            for (int i = 0; i < readings[form].count; i++) tokens[token_count++] = readings[form].words[i];
+            at = stop;
+        }
+        int64_t first = token_offsets[row];
+        damp_repeats(tokens + first, token_count - first, seen, weights + first);
+        token_offsets[row + 1] = token_count;
+    }
+    free(readings), free(seen), free(plain);
+    return allocated ? word_count : -1;
+}
+
+/* Describing. */
+
+static uint8_t kind_of(const Vocabulary *vocabulary, const uint8_t *word, int64_t size) {
+    int32_t rank = find(&vocabulary->lexicon, word, size);
+    if (rank >= 0) return vocabulary->lexicon_kinds[rank];
+    int64_t digits = 0, letters = 0, foreign = 0, symbols = 0;
+    for (const uint8_t *at = word, *end = word + size; at < end;) {
+        uint32_t c = next_character(&at, end);
+        digits += is_digit(c), letters += is_ascii_letter(c), symbols += is_symbol(c);
+        foreign += c >= 128 && !is_symbol(c);
+    }
+    if (foreign) return FOREIGN;
+    if (digits && letters) return size < 5 ? SHORT_CODE : CODE;
+    if (digits) return digits < size ? DECIMAL : size < 3 ? SMALL_NUMBER : NUMBER;
+    return letters ? UNKNOWN : symbols ? SYMBOL : PUNCTUATION;
+}
+
+/* Longest match first, as WordPiece does; a character that no piece covers takes a hashed row. */
+static int64_t cut_pieces(const Vocabulary *vocabulary, const uint8_t *word, int64_t size, int32_t *out) {
+    uint8_t marked[MAX_PIECE_BYTES + 2] = "##";
+    int64_t count = 0;
+    for (int64_t at = 0, length; at < size; at += length) {
+        int mark = at ? 2 : 0;
+        int32_t piece = -1;
+        length = size - at < MAX_PIECE_BYTES ? size - at : MAX_PIECE_BYTES;
+        memcpy(marked + 2, word + at, length);
+        while (length && (piece = find(&vocabulary->pieces, marked + 2 - mark, length + mark)) < 0) length--;
+        if (piece < 0) {
+            const uint8_t *after = word + at;
+            uint64_t hash = mix64(next_character(&after, word + size));
+            piece = (int32_t)(vocabulary->piece_count + hash % vocabulary->bucket_count);
+            length = after - word - at;
+        }
+        out[count++] = piece;
+    }
+    return count;
+}
+
+static inline void add_signs(uint64_t hash, float *vector, int64_t width) {
+    for (int64_t start = 0; start < width; start += 32) {
+        uint32_t bits = (uint32_t)mix64(hash + start);
+        for (uint32_t i = 0; i < 32; i++) vector[start + i] += (float)(int32_t)(bits >> i & 1) * 2 - 1;
+    }
+}
+
+/* A unit vector of the word and its 4-grams, so that words spelt alike lie close. Numbers that
+   share digits are not alike, so they get no 4-grams. */
+static void spell(const uint8_t *word, int64_t size, uint8_t kind, float *vector, int64_t width) {
+    memset(vector, 0, width * sizeof *vector);
+    add_signs(hash_bytes(word, size, 1), vector, width);
+    if (kind >= CODE && size >= GRAM_BYTES - 1) {
+        add_signs(hash_bytes(word, GRAM_BYTES - 1, 2), vector, width);
+        for (int64_t i = 0; i + GRAM_BYTES <= size; i++)
+            add_signs(hash_bytes(word + i, GRAM_BYTES, 3), vector, width);
+    }
+    int64_t squares = 0;
+    for (int64_t i = 0; i < width; i++) squares += (int64_t)vector[i] * (int64_t)vector[i];
+    float scale = 1 / sqrtf(squares ? (float)squares : 1);
+    for (int64_t i = 0; i < width; i++) vector[i] *= scale;
+}
+
+/* `pieces` holds one entry per byte of the words; `width` is a multiple of 32. */
+int64_t describe(const Vocabulary *vocabulary, const Strings *words, int64_t count, uint8_t *kinds,
+                 int32_t *pieces, int64_t *piece_offsets, float *spellings, int64_t width) {
+    piece_offsets[0] = 0;
+    for (int64_t i = 0; i < count; i++) {
+        const uint8_t *word = words->data + words->offsets[i];
+        int64_t size = words->offsets[i + 1] - words->offsets[i];
+        kinds[i] = kind_of(vocabulary, word, size);
+        piece_offsets[i + 1] = piece_offsets[i] + cut_pieces(vocabulary, word, size, pieces + piece_offsets[i]);
+        spell(word, size, kinds[i], spellings + i * width, width);
+    }
+    return 0;
+}

@@ -1,0 +1,1 @@
+"""Training: distillation of the shipped model, adaptation to a corpus, and the papers' recipes."""
