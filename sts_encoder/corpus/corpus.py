@@ -80,30 +80,31 @@ def _read_ids(source: Source, column: str) -> pa.Array:
     if pa.types.is_null(kind) and not len(ids):
         return ids.cast(pa.string())
     try:
-        problem = _id_problem(getattr(ids, "storage", ids))
+        problem = _id_problem(getattr(ids, "storage", ids), source)
     except pa.ArrowNotImplementedError as error:
         problem = f"cannot be compared ({first_line(error)})"
     if problem:
         raise InputError(
-            f"{source.name}: the id column {column!r} {problem}; give every row an id of its own, "
+            f"the id column {column!r} {problem}; give every row an id of its own, "
             "or name another column with --id-column"
         )
     return ids
 
 
-def _id_problem(ids: pa.Array) -> str | None:
+def _id_problem(ids: pa.Array, source: Source) -> str | None:
     missing = pc.is_null(ids, nan_is_null=True)
     if is_string(ids.type):
         missing = pc.or_kleene(missing, pc.equal(ids, ""))
     if missing.true_count:
         row = pc.index(missing, True).as_py()
-        return f"is null or empty in {missing.true_count:,} of its rows, first in row {row} (counting from 0)"
+        return f"is null or empty in {missing.true_count:,} of its rows, first at {source.locate(row)}"
     if _is_rising(ids) or len(pc.unique(ids)) == len(ids):
         return None
     # Codes are handed out in order, so the first that is not its own row number is the first repeat.
     codes = ids.dictionary_encode().indices.to_numpy()
     row = int(np.argmax(codes != np.arange(len(codes))))
-    return f"has the repeated id {ids[row].as_py()!r}, in rows {codes[row]} and {row} (counting from 0)"
+    places = f"{source.locate(codes[row])} and {source.locate(row)}"
+    return f"has the repeated id {ids[row].as_py()!r}, at {places}"
 
 
 def _is_rising(ids: pa.Array) -> bool:

@@ -9,7 +9,7 @@ MAX_TEXT_BYTES = 10_000_000
 MAX_ROW_CHARACTERS = 32_000_000
 MAX_COLUMNS = 16_384
 MAX_JSON_DEPTH = 100
-MAX_WORKBOOK_CELLS = 100_000_000
+MAX_WORKBOOK_CELLS = 30_000_000
 # A compressed file may always unpack to the first figure, and beyond it to the second times its size.
 MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_EXPANSION = 100
@@ -36,10 +36,10 @@ def check_column_count(count: int, place: str) -> None:
         )
 
 
-def row_too_long(file: str, line: int) -> InputError:
+def row_too_long(file: str, line: int, fix: str = "split or remove that row") -> InputError:
     return InputError(
         f"{file}, line {line}: the row is over the limit of {MAX_ROW_CHARACTERS // 10**6} million characters "
-        f"(a text may have {MAX_TEXT_BYTES // 10**6} MB): split or remove that row"
+        f"(a text may have {MAX_TEXT_BYTES // 10**6} MB): {fix}"
     )
 
 

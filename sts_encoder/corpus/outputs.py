@@ -4,10 +4,11 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from sts_encoder.corpus.files import STDIN
 from sts_encoder.corpus.listing import is_hidden, list_files, split_glob
 from sts_encoder.corpus.locations import Location, PathLike, first_line
 from sts_encoder.corpus.markers import UNFINISHED, is_marker
-from sts_encoder.corpus.source import STDIN, Source
+from sts_encoder.corpus.source import Source
 from sts_encoder.corpus.staging import (
     STAGING_SUFFIX,
     move_into_place,

@@ -6,6 +6,7 @@ import weakref
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
+import numpy as np
 import pyarrow as pa
 
 from sts_encoder.corpus.limits import rows_per_batch
@@ -20,6 +21,7 @@ class Part:
     num_rows: int
     read: Callable[[Sequence[str]], Iterator[pa.RecordBatch]]
     inferred: bool = False
+    lines: Callable[[], np.ndarray] | None = None
     partition: tuple[tuple[str, str | None], ...] = ()
 
 
@@ -38,16 +40,19 @@ class Spool:
         self._file = tempfile.TemporaryFile()  # noqa: SIM115
         weakref.finalize(self, self._file.close)
 
-    def add(self, name: str, batch: pa.RecordBatch, *, inferred: bool) -> Part:
-        schema, start = batch.schema, self._file.tell()
-        size = self._file.write(batch.serialize())
-        self._file.flush()
+    def add(self, name: str, batch: pa.RecordBatch, lines: Sequence[int], *, inferred: bool) -> Part:
+        schema = batch.schema
+        load_rows, load_lines = self._store(batch.serialize()), self._store(np.array(lines, np.int64).data)
 
         def read(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
-            message = pa.py_buffer(os.pread(self._file.fileno(), size, start))
-            whole = pa.ipc.read_record_batch(message, schema)
-            chosen = whole.select(columns)
-            # A copy lets go of the other columns, which share the message's buffer.
+            chosen = pa.ipc.read_record_batch(pa.py_buffer(load_rows()), schema).select(columns)
+            # A copy lets go of the other columns, which share one buffer with these.
             yield chosen if len(columns) == len(schema) else pa.concat_batches([chosen, chosen[:0]])
 
-        return Part(name, schema, len(batch), read, inferred)
+        return Part(name, schema, len(batch), read, inferred, lambda: np.frombuffer(load_lines(), np.int64))
+
+    def _store(self, content: pa.Buffer | memoryview) -> Callable[[], bytes]:
+        start = self._file.tell()
+        size = self._file.write(content)
+        self._file.flush()
+        return lambda: os.pread(self._file.fileno(), size, start)

@@ -8,8 +8,8 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column, fold_name
-from sts_encoder.corpus.files import file_parts, stream_parts
+from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column
+from sts_encoder.corpus.files import STDIN, file_parts, stream_parts
 from sts_encoder.corpus.formats.names import format_of, stem_of
 from sts_encoder.corpus.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
 from sts_encoder.corpus.limits import BATCH_BYTES, BATCH_ROWS
@@ -21,7 +21,6 @@ from sts_encoder.corpus.schemas import conform, own_names, unify
 from sts_encoder.corpus.writers import TableWriter
 from sts_encoder.errors import InputError
 
-STDIN = "-"
 _WARNINGS_SHOWN = 10
 
 
@@ -68,6 +67,14 @@ class Source:
     def find(self, name: str, flag: str) -> str:
         """The real name of a column, whatever its case and spacing."""
         return find_column(self.schema.names, name, flag)
+
+    def locate(self, row: int) -> str:
+        """Where a row stands, for a message: `FILE, line N`, or `FILE, row N` counted from 0."""
+        for part in self._parts:
+            if row < part.num_rows:
+                return f"{part.file}, line {part.lines()[row]}" if part.lines else f"{part.file}, row {row}"
+            row -= part.num_rows
+        raise IndexError("no such row")
 
     def require(self, columns: Iterable[str]) -> None:
         """Refuses a file that lacks one of these columns, which would otherwise read as null."""
@@ -128,21 +135,26 @@ def open_source(
         return data
     if not isinstance(data, str | os.PathLike):
         return Source("data", [table_part("the data", to_table(data))])
-    options, folded, spool = options or ReadOptions(), tuple(map(fold_name, expected)), Spool()
+    options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
     path = os.fspath(data)
     if path == STDIN or Path(path).is_fifo() or Path(path).is_char_device():
-        reading = Reading("stdin" if path == STDIN else path, options, folded)
-        return Source("stdin", stream_parts(path, reading, spool), readings=[reading])
+        reading = Reading("stdin" if path == STDIN else path, options, expected)
+        return Source("stdin", stream_parts(path, reading, spool) or _no_rows(expected), readings=[reading])
     location = Location.of(path)
     warnings: list[str] = []
     files = list_files(location, options.format, warnings.append)
-    readings = [Reading(file.location.label, options, folded) for file in files]
+    readings = [Reading(file.location.label, options, expected) for file in files]
     parts = [
         replace(part, partition=file.partition)
         for file, reading in zip(files, readings, strict=True)
         for part in file_parts(file, reading, spool)
-    ]
+    ] or _no_rows(expected)
     return Source(location.label, parts, location=location, files=files, readings=readings, warnings=warnings)
+
+
+def _no_rows(expected: Sequence[str]) -> list[Part]:
+    """An empty file has no header to disagree with."""
+    return [table_part("", pa.table(dict.fromkeys(expected, pa.array([], pa.string()))))]
 
 
 def _between(rows: np.ndarray, start: int, count: int) -> np.ndarray:

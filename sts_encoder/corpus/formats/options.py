@@ -2,7 +2,9 @@
 
 import codecs
 from collections import Counter
+from collections.abc import Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import pyarrow as pa
 
@@ -43,13 +45,21 @@ class ReadOptions:
             raise InputError("; ".join(problems))
 
 
+class Parsed(NamedTuple):
+    """Rows as a reader yields them, with the line on which each starts."""
+
+    batch: pa.RecordBatch
+    lines: Sequence[int]
+
+
 @dataclass
 class Reading:
-    """The reading of one file. `expected` holds the folded names by which its header is recognised."""
+    """The reading of one file. `expected` holds the names by which its header is recognised."""
 
     file: str
     options: ReadOptions
     expected: tuple[str, ...]
+    encoding: str = "utf-8"
     warnings: list[str] = field(default_factory=list)
     rejects: list[dict[str, object]] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)

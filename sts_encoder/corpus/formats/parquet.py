@@ -1,17 +1,16 @@
 """Parquet, streamed from where it lies."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sts_encoder.corpus.formats.packing import Opener
 from sts_encoder.corpus.limits import BATCH_BYTES, check_column_count, rows_per_batch
 from sts_encoder.corpus.locations import first_line
 from sts_encoder.corpus.parts import Part
 from sts_encoder.errors import InputError
-
-Opener = Callable[[], pa.NativeFile]
 
 _READ_BUFFER = 1 << 20
 _PROBE_ROWS = 4
