@@ -1,0 +1,67 @@
+from typing import Any
+
+import click
+
+from sts_encoder.cli import options
+
+
+@click.command("dedup")
+@options.input_path()
+@click.option("--output", metavar="DIR", help="The folder to write.  [default: <input stem>-dedup]")
+@options.columns
+@options.model
+@click.option(
+    "--threshold",
+    type=float,
+    metavar="SCORE",
+    help="The score, up to 1, from which texts match.  [default: the model's]",
+)
+@click.option("--keep", metavar="RULE", help="first, longest, min:COLUMN or max:COLUMN.  [default: first]")
+@click.option(
+    "--linkage",
+    metavar="[keeper|connected]",
+    help="Remove a row only if it matches a kept row, or also through a chain.  [default: keeper]",
+)
+@click.option(
+    "--unit", metavar="[row|sentence]", help="Compare whole rows or their sentences.  [default: row]"
+)
+@click.option("--exact", is_flag=True, help="Compare every pair: certain, but quadratic.")
+@click.option(
+    "--guard/--no-guard",
+    default=True,
+    help="Match texts only if their numbers and codes agree.  [default: on]",
+)
+@click.option(
+    "--group-by", metavar="COLUMN", multiple=True, help="Match rows only within the same value of a column."
+)
+@click.option("--against", metavar="PATH", help="Also remove the rows that match this reference corpus.")
+@click.option(
+    "--against-text-column", metavar="NAME", multiple=True, help="Its text column, if not the input's."
+)
+@click.option("--only-against", is_flag=True, help="Remove nothing but the rows that match the reference.")
+@click.option("--embeddings", metavar="PATH", help="Reuse the vectors that sts embed wrote for this input.")
+@click.option("--engine", metavar="[local|spark]", help="Where to run.  [default: local]")
+@click.option("--memory", metavar="SIZE", help="Move vectors to disk to stay within this, such as 2GB.")
+@click.option("--state", metavar="DIR", help="Match against the rows of earlier runs, and remember these.")
+@click.option("--snapshot", is_flag=True, help="With --state: forget the known ids that this input lacks.")
+@click.option(
+    "--max-removed", type=float, metavar="FRACTION", help="Fail, writing nothing, if more would go."
+)
+@options.reading
+@options.writing
+@click.option("--json", is_flag=True, help="Print run.json instead of the summary.")
+@options.overwrite
+@options.quiet
+@options.config
+def command(input_path: str, json: bool, quiet: bool, **flags: Any) -> None:
+    """Find and remove duplicates and near duplicates.
+
+    Writes the kept and the removed rows, every row's cluster, the matching pairs, run.json and report.html.
+    """
+    from sts_encoder.cli.summary import print_summary
+    from sts_encoder.dedup.engines import run_job
+    from sts_encoder.dedup.job import Job
+    from sts_encoder.progress import Progress
+
+    job = Job.from_flags(input_path, **{name: flags[name] for name in options.explicit() & flags.keys()})
+    print_summary(run_job(job, Progress(quiet=quiet)), as_json=json)

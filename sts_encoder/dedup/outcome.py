@@ -1,0 +1,35 @@
+"""All that an engine has found out, in the form from which the outputs are written."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.report import Pair
+
+TextsOf = Callable[[np.ndarray], pa.Array]
+
+
+@dataclass(frozen=True)
+class Search:
+    """How complete the search for matches was. The estimates are None when nothing was measured."""
+
+    estimated_recall: float | None = None
+    recall_pairs: int = 0
+    pairs_thinned: bool = False
+    guard_refusals: int | None = None
+    guard_refusal_share: float | None = None
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """`clusters` is in input order, and both functions take row numbers in it."""
+
+    clusters: pa.Table
+    pairs: pa.Table
+    texts: TextsOf
+    match_texts: TextsOf  # of the kept or reference rows that these removed rows name
+    search: Search = field(default_factory=Search)
+    apart: Sequence[Pair] = ()  # sampled pairs just below the threshold
+    refused: Sequence[Pair] = ()  # sampled pairs that only the guard kept apart

@@ -1,0 +1,52 @@
+"""A corpus's texts on disk, so that any of them can be had again without holding all in memory."""
+
+import mmap
+import tempfile
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.native import string_buffers
+from sts_encoder.text.normalise import normalise
+
+_BATCH_BYTES = 4_000_000
+_BYTES_PER_ROW = 32
+
+
+class TextStore:
+    """Writes the batches to a nameless file and maps it. Null texts become empty."""
+
+    def __init__(self, batches: Iterable[pa.Array], scratch: Path) -> None:
+        offsets = [np.zeros(1, np.int64)]
+        with tempfile.TemporaryFile(dir=scratch) as file:
+            for batch in batches:
+                data, bounds = string_buffers(batch.fill_null("") if batch.null_count else batch)
+                offsets.append(bounds[1:] - bounds[0] + file.tell())
+                file.write(data[bounds[0] : bounds[-1]].data)
+            file.write(b"\0")  # An empty file cannot be mapped.
+            file.flush()
+            self._map = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+        self._offsets = np.concatenate(offsets)
+        self._texts = pa.LargeStringArray.from_buffers(
+            len(self._offsets) - 1, pa.py_buffer(self._offsets), pa.py_buffer(self._map)
+        )
+
+    def take(self, rows: np.ndarray | pa.Array) -> pa.LargeStringArray:
+        texts = self._texts.take(rows)
+        # Pages once read would otherwise count as this process's memory until it ends.
+        self._map.madvise(mmap.MADV_DONTNEED)
+        return texts
+
+    def normalised(self, rows: np.ndarray) -> pa.LargeStringArray:
+        return normalise(self.take(rows))
+
+    def spans(self, rows: np.ndarray) -> Iterator[slice]:
+        """Cuts a list of rows into spans that hold a few megabytes of text each."""
+        ends = np.cumsum(self._offsets[rows + 1] - self._offsets[rows] + _BYTES_PER_ROW)
+        start = 0
+        while start < len(rows):
+            stop = int(np.searchsorted(ends, ends[start] + _BATCH_BYTES))
+            yield slice(start, stop)
+            start = stop

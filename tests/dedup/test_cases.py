@@ -1,0 +1,5 @@
+from tests.dedup.cases import Cases
+
+
+class TestLocalEngine(Cases):
+    pass
