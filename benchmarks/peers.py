@@ -85,9 +85,10 @@ def _static_model() -> Any:
 
 
 def _wordllama() -> Any:
-    from wordllama import WordLlama
+    import wordllama
 
-    return WordLlama.load(disable_download=True)
+    # The wheel holds the tokenizer, in a folder where the loader looks only if told to.
+    return wordllama.WordLlama.load(cache_dir=Path(wordllama.__file__).parent)
 
 
 def _minilm() -> Callable[[list[str]], np.ndarray]:

@@ -1,11 +1,11 @@
 """Finds the vectors that score at least a threshold under exp(-L1). docs/algorithm.md says how."""
 
-from sts_encoder.neighbours.buckets import Buckets, Nearest
+from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.cells import Cells, training_size
 from sts_encoder.neighbours.dense import keeper_pairs, spanning_pairs
 from sts_encoder.neighbours.join import Join, cross_join, join_buckets, self_join
 from sts_encoder.neighbours.layout import SMALL_PARTITION, Layout
-from sts_encoder.neighbours.pairs import Pairs, pair_scores
+from sts_encoder.neighbours.pairs import Pairs, pair_distances, pair_scores
 from sts_encoder.neighbours.recall import (
     Plan,
     choose_cross_plan,
@@ -35,10 +35,12 @@ __all__ = [
     "join_buckets",
     "keeper_pairs",
     "lowest_hashes",
+    "pair_distances",
     "pair_scores",
     "sample_matches",
     "sample_size",
     "self_join",
+    "sort_by_bucket",
     "spanning_pairs",
     "tally_matches",
     "tally_pairs",

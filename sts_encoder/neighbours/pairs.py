@@ -28,6 +28,10 @@ class Pairs:
     def take(self, which: np.ndarray) -> Self:
         return type(self)(self.a[which], self.b[which], self.score[which])
 
+    def ranks(self) -> np.ndarray:
+        """Each pair's place, from 0, among those with its `a`, by which they must be sorted."""
+        return np.arange(len(self)) - np.searchsorted(self.a, self.a)
+
     def undirected(self) -> Self:
         """Each pair once, with `a < b`, sorted."""
         packed = np.minimum(self.a, self.b) << 32 | np.maximum(self.a, self.b)

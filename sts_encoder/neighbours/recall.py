@@ -103,8 +103,7 @@ def sample_matches(rows: Rows, threshold: float, queries: int = 512, k: int = 16
     sample = lowest_hashes(rows, queries)
     pairs = exact_nearest(rows.take(sample), rows, threshold, k + 1)
     pairs = pairs.take(sample[pairs.a] != pairs.b)
-    ranks = np.arange(len(pairs)) - np.searchsorted(pairs.a, pairs.a)
-    return Pairs(sample[pairs.a], pairs.b, pairs.score).take(ranks < k)
+    return Pairs(sample[pairs.a], pairs.b, pairs.score).take(pairs.ranks() < k)
 
 
 def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:
