@@ -20,6 +20,15 @@ def mean_squared_error(scores: np.ndarray, labels: np.ndarray) -> float:
     return float(np.mean((np.asarray(scores, np.float64) - labels) ** 2))
 
 
+def agreement(scores: np.ndarray, labels: np.ndarray, scale: tuple[float, float]) -> dict[str, float]:
+    """The SemEval figures for scores and labels from 0 to 1. The error is in the units of `scale`."""
+    return {
+        "pearson": pearson(scores, labels),
+        "spearman": spearman(scores, labels),
+        "mse": mean_squared_error(scores, labels) * (scale[1] - scale[0]) ** 2,
+    }
+
+
 def average_precision(scores: np.ndarray, labels: np.ndarray) -> float:
     """The precision at each distinct score, weighted by the recall gained there. Labels are 0 or 1."""
     curve = precision_curve(scores, labels)

@@ -1,0 +1,77 @@
+"""A model's scores for labelled pairs, and the figures that `sts evaluate` prints."""
+
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.encoder import SHIPPED_MODEL
+from sts_encoder.encoder.folder import read_model
+from sts_encoder.evaluation.metrics import agreement, average_precision, precision_recall
+from sts_encoder.evaluation.pairs import Pairs
+from sts_encoder.evaluation.score_map import ScoreMap
+from sts_encoder.text.guard import guard_keys
+from sts_encoder.text.normalise import normalise
+
+PAIRS_AT_ONCE = 16_384
+
+
+@dataclass(frozen=True)
+class Scorer:
+    """Any model, including the Euclidean ablation that `Encoder` refuses."""
+
+    encoder: Encoder
+    euclidean: bool = False
+    score_map: ScoreMap | None = None
+
+    @classmethod
+    def load(cls, path: str | Path | None = None) -> "Scorer":
+        stored = read_model(SHIPPED_MODEL if path is None else Path(path))
+        euclidean = stored.config.get("distance") == "euclidean"
+        if euclidean:
+            stored = replace(stored, config=stored.config | {"distance": "manhattan"})
+        knots = stored.about.get("score_map")
+        return cls(Encoder(stored), euclidean, ScoreMap(tuple(knots)) if knots else None)
+
+    def score(self, pairs: Pairs) -> np.ndarray:
+        parts = []
+        for start in range(0, len(pairs), PAIRS_AT_ONCE):
+            a, b = pairs.a.slice(start, PAIRS_AT_ONCE), pairs.b.slice(start, PAIRS_AT_ONCE)
+            if self.euclidean:
+                parts.append(np.exp(-np.linalg.norm(self.encoder.encode(a) - self.encoder.encode(b), axis=1)))
+            else:
+                parts.append(self.encoder.score(a, b))
+        return np.concatenate(parts)
+
+
+def guarded(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+    """The scores, with 0 for each pair that the guard would keep apart."""
+    return np.where(guard_keys(normalise(pairs.a)) == guard_keys(normalise(pairs.b)), scores, 0)
+
+
+def evaluate(scorer: Scorer, pairs: Pairs, threshold: float | None = None) -> dict[str, Any]:
+    """Correlation for graded labels; for yes-or-no labels, AP, precision and recall."""
+    scores = scorer.score(pairs)
+    figures: dict[str, Any] = {"pairs": len(pairs)}
+    if not pairs.is_binary:
+        figures |= {"scale": pairs.scale, **agreement(scores, pairs.labels, pairs.scale)}
+        if scorer.score_map:
+            figures["calibrated"] = agreement(scorer.score_map(scores), pairs.labels, pairs.scale)
+    if pairs.is_binary or threshold is not None:
+        threshold = threshold or scorer.encoder.threshold
+        duplicates = pairs.duplicates()
+        figures |= {
+            "duplicates": int(duplicates.sum()),
+            "average_precision": average_precision(scores, duplicates),
+            "threshold": threshold,
+            "with_guard": _matches(guarded(scores, pairs) >= threshold, duplicates),
+            "without_guard": _matches(scores >= threshold, duplicates),
+        }
+    return figures
+
+
+def _matches(matched: np.ndarray, duplicates: np.ndarray) -> dict[str, float]:
+    precision, recall = precision_recall(matched, duplicates)
+    return {"precision": precision, "recall": recall, "matches": int(matched.sum())}
