@@ -23,7 +23,7 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str, *, escape_formulas: bool) -
     cells, escaped = [], 0
     for column in batch.columns:
         texts = _as_text(column)
-        if escape_formulas and is_string(value_type(column.type)):
+        if escape_formulas and not pa.types.is_primitive(column.type):
             is_formula = pc.and_not(_has(texts, _FORMULA), _has(texts, _SIGNED_NUMBER))
             escaped += is_formula.true_count
             texts = pc.if_else(is_formula, _join("'", texts), texts)

@@ -47,6 +47,13 @@ def file_parts(file: InputFile, reading: Reading, spool: Spool) -> list[Part]:
     return _parts(open_unchanged, format_of(file.location.name), reading, spool)
 
 
+def is_stream(path: str) -> bool:
+    try:
+        return path == STDIN or Path(path).is_fifo() or Path(path).is_char_device()
+    except OSError:
+        return False
+
+
 def stream_parts(path: str, reading: Reading, spool: Spool) -> list[Part]:
     """Stdin or a pipe, which can be read only once."""
     if path == STDIN and sys.stdin.isatty():

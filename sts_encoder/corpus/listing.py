@@ -59,6 +59,19 @@ def list_files(
     return chosen
 
 
+def would_read(place: Location, file: Location) -> bool:
+    """Whether a file, once written, would be among those of a folder or glob."""
+    folder, pattern = (place, ["**"]) if place.exists() else split_glob(place)
+    if not pattern or not folder.holds(file):
+        return False
+    patterns: list[Sequence[str]] = [pattern]
+    for name in unquote(file.uri.removeprefix(folder.uri)).strip("/").split("/"):
+        if is_hidden(name):
+            return False
+        patterns = [rest for each in patterns for rest in _after(each or ["**"], name)]
+    return any(not rest for rest in patterns)
+
+
 def split_glob(place: Location) -> tuple[Location, list[str]]:
     """The folder before the first wildcard, and the path segments from there on."""
     segments = place.label.rstrip("/").split("/")

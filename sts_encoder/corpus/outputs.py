@@ -5,7 +5,7 @@ from contextlib import contextmanager
 from pathlib import Path
 
 from sts_encoder.corpus.files import STDIN
-from sts_encoder.corpus.listing import is_hidden, list_files, split_glob
+from sts_encoder.corpus.listing import list_files, split_glob, would_read
 from sts_encoder.corpus.locations import Location, PathLike, first_line
 from sts_encoder.corpus.markers import UNFINISHED, is_marker
 from sts_encoder.corpus.source import Source
@@ -30,9 +30,9 @@ class OutputFile:
         self.location, self._overwrite = _target(path), overwrite
         for place in _locations(inputs):
             _protect(place, self.location)
-            if place.is_folder() and place.holds(self.location) and not is_hidden(self.location.name):
+            if would_read(place, self.location):
                 raise InputError(
-                    f"{self.location} lies in the input folder {place}, where the next run would read it: "
+                    f"{self.location} would be part of the input {place} in the next run: "
                     "choose an --output outside it"
                 )
         self._check()
@@ -123,8 +123,9 @@ def _locations(inputs: Iterable[Input]) -> Iterator[Location]:
             yield from (file.location for file in each.files)
         elif each not in (None, STDIN):
             place = Location.of(each)
-            is_glob = not place.exists() and split_glob(place)[1]
-            yield from [file.location for file in list_files(place)] if is_glob else [place]
+            yield place
+            if not place.exists() and split_glob(place)[1]:
+                yield from (file.location for file in list_files(place))
 
 
 def _protect(place: Location, output: Location) -> None:

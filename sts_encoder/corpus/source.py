@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column
-from sts_encoder.corpus.files import STDIN, file_parts, stream_parts
+from sts_encoder.corpus.files import STDIN, file_parts, is_stream, stream_parts
 from sts_encoder.corpus.formats.names import format_of, stem_of
 from sts_encoder.corpus.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
 from sts_encoder.corpus.limits import BATCH_BYTES, BATCH_ROWS
@@ -137,7 +137,7 @@ def open_source(
         return Source("data", [table_part("the data", to_table(data))])
     options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
     path = os.fspath(data)
-    if path == STDIN or Path(path).is_fifo() or Path(path).is_char_device():
+    if is_stream(path):
         reading = Reading("stdin" if path == STDIN else path, options, expected)
         return Source("stdin", stream_parts(path, reading, spool) or _no_rows(expected), readings=[reading])
     location = Location.of(path)
@@ -180,7 +180,7 @@ def _gather(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
 def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
     try:
         return [pa.concat_batches(batches)] if len(batches) > 1 else batches
-    except pa.ArrowInvalid:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
         # Dictionaries with narrow indices may not fit into one.
         return batches
 

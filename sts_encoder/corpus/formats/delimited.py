@@ -91,7 +91,7 @@ class _Parser:
         if not filled(row) and not (len(row) == width == 1):
             self._reading.passed_over["blank line"] += 1
         elif len(row) < width or filled(row[width:]):
-            self._reject(start, end, f"it has {len(row):,} cells where the header has {width:,}")
+            self._reject(start, end, f"the header has {width:,} cells and this row {len(row):,}")
         elif self._is_damaged and has_undecoded("".join(row)):
             self._reject(start, end, undecoded_reason(self._reading))
         elif width > 1 and [row[0].lstrip("\ufeff"), *row[1:width]] == self._header:

@@ -67,7 +67,7 @@ def detect_layout(lines: Sequence[str], reading: Reading, usual_delimiter: str) 
         dialect = Dialect(_NO_DELIMITER)
     elif dialect.delimiter == "\t" and _is_unquoted(lines[best.start :], len(best.header)):
         dialect = replace(dialect, quoted=False)
-    elif len(best.header) > 1 and all(map(_is_padded, [best.header, *best.body[:1]])):
+    elif _is_padded(best):
         dialect = replace(dialect, padded=True)
     return best if dialect == best.dialect else _layout(lines, first, dialect, reading)
 
@@ -91,12 +91,15 @@ def _is_unquoted(lines: Sequence[str], width: int) -> bool:
     rows = [line.rstrip("\r\n").split("\t") for line in lines[: 20 * SAMPLE_ROWS] if not line.isspace()]
     if any(len(row) != width for row in rows):
         return False
-    return any(cell.startswith('"') and not _is_well_quoted(cell) for row in rows for cell in row)
+    # The sample may end inside a quoted cell, so its last line proves nothing.
+    return any(cell.startswith('"') and not _is_well_quoted(cell) for row in rows[:-1] for cell in row)
 
 
 def _is_well_quoted(cell: str) -> bool:
     return len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "")
 
 
-def _is_padded(row: Sequence[str]) -> bool:
-    return all(cell.startswith(" ") for cell in row[1:])
+def _is_padded(layout: Layout) -> bool:
+    """Whether a space follows each delimiter, as in a file typed by hand."""
+    spaced_rows = sum(any(cell.startswith(" ") for cell in row[1:]) for row in layout.body)
+    return all(name.startswith(" ") for name in layout.header[1:]) and spaced_rows > len(layout.body) / 2
