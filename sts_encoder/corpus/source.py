@@ -133,14 +133,13 @@ def open_source(
     """
     if isinstance(data, Source):
         return data
-    if not isinstance(data, str | os.PathLike):
+    if not isinstance(data, str | os.PathLike | Location):
         return Source("data", [table_part("the data", to_table(data))])
     options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
-    path = os.fspath(data)
-    if is_stream(path):
+    if not isinstance(data, Location) and is_stream(path := os.fspath(data)):
         reading = Reading("stdin" if path == STDIN else path, options, expected)
         return Source("stdin", stream_parts(path, reading, spool) or _no_rows(expected), readings=[reading])
-    location = Location.of(path)
+    location = Location.of(data)
     warnings: list[str] = []
     files = list_files(location, options.format, warnings.append)
     readings = [Reading(file.location.label, options, expected) for file in files]

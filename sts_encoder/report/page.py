@@ -24,7 +24,9 @@ def write_report(path: Path, report: Report) -> None:
 
 def render(report: Report) -> str:
     run, script = report.run, _asset("report.js")
-    rising = sorted(report.merged, key=lambda pair: pair.score)
+    # Under connected linkage a removed row may be far from its keeper; the groups show those.
+    matches = (pair for pair in report.merged if pair.score >= run["threshold"])
+    rising = sorted(matches, key=lambda pair: pair.score)
     falling, refused = (
         sorted(pairs, key=lambda pair: -pair.score) for pairs in (report.apart, report.refused)
     )
@@ -95,7 +97,7 @@ def _settings(settings: Mapping[str, object]) -> Content:
     return (
         tag("div", tag("dt", name.replace("_", " ")), tag("dd", shorten(_setting(value), _LONGEST_NOTE)))
         for name, value in settings.items()
-        if value is not None
+        if value not in (None, [], ())
     )
 
 

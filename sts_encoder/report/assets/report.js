@@ -51,7 +51,7 @@ function connectSlider() {
     const step = Math.round((slider.value - slider.min) / slider.step);
     const chosen = Math.max(Number(slider.value), run.threshold);
     const spared = counts.slice(0, step).reduce((sum, count) => sum + count, 0);
-    const stillGoes = (pair) => step === 0 || Number(pair.dataset.score) >= chosen;
+    const stillGoes = (pair) => Number(pair.dataset.score) >= chosen;
 
     slider.parentElement.style.setProperty("--position", `${(100 * step) / (counts.length - 1)}%`);
     byId("outcome").value = describe(run, chosen, spared);
