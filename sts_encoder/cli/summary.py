@@ -63,7 +63,7 @@ def _examples(report: Report) -> Iterator[str]:
 
 
 def _group(group: Group) -> Iterator[str]:
-    yield f"A group of {group.size:,}:"
+    yield f"A group of {group.size:,}{', least alike first' * (len(group.members) > 1)}:"
     yield f"  kept   [{group.keeper.id}] {printable(group.keeper.text, _CHARACTERS_SHOWN)}"
     for member in group.members[:_MEMBERS_SHOWN]:
         label = "copy " if member.reason == "exact" else f"{member.score:.3f}"

@@ -15,7 +15,7 @@ from sts_encoder.dedup.settings import Settings
 from sts_encoder.dedup.texts import TextStore
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Advance, Progress
-from sts_encoder.text.normalise import hash_texts, normalise
+from sts_encoder.text.normalise import NORMALISER_VERSION, hash_texts, normalise
 
 BLANK = -1
 
@@ -25,6 +25,7 @@ class Distinct:
     """A corpus's distinct texts, numbered in keep order. Each is stood for by its first row in that order."""
 
     texts: TextStore  # by input row
+    order: np.ndarray  # the input rows that are not blank, in keep order
     of_row: np.ndarray  # each input row's distinct text, or BLANK
     rows: np.ndarray
     hashes: np.ndarray
@@ -34,12 +35,18 @@ class Distinct:
         return len(self.rows)
 
 
-def collapse(corpus: Corpus, settings: Settings, scratch: Path, progress: Progress) -> Distinct:
+def collapse(
+    corpus: Corpus,
+    settings: Settings,
+    scratch: Path,
+    progress: Progress,
+    normaliser: int = NORMALISER_VERSION,
+) -> Distinct:
     """Reads the corpus's texts, and the columns that `--keep` and `--group-by` name."""
     groups = _read_groups(corpus, settings)
     values = _read_keep_column(corpus, settings, progress)
     with progress.stage("read", corpus.num_rows) as advance:
-        texts, hashes, lengths = _read_texts(corpus, scratch, advance)
+        texts, hashes, lengths = _read_texts(corpus, scratch, normaliser, advance)
     with progress.stage("collapse"):
         order = keep_order(settings.keep_rule, corpus.ids, pa.array(lengths) if values is None else values)
         order = order[lengths[order] > 0]
@@ -48,7 +55,7 @@ def collapse(corpus: Corpus, settings: Settings, scratch: Path, progress: Progre
         of_row = np.full(corpus.num_rows, BLANK)
         of_row[rows] = np.arange(len(rows))
         of_row[order] = of_row[originals]
-    return Distinct(texts, of_row, rows, hashes[rows], groups[rows])
+    return Distinct(texts, order, of_row, rows, hashes[rows], groups[rows])
 
 
 def first_copies(rows: np.ndarray, keys: np.ndarray, texts: TextStore) -> np.ndarray:
@@ -70,12 +77,14 @@ def first_copies(rows: np.ndarray, keys: np.ndarray, texts: TextStore) -> np.nda
     return originals
 
 
-def _read_texts(corpus: Corpus, scratch: Path, advance: Advance) -> tuple[TextStore, np.ndarray, np.ndarray]:
+def _read_texts(
+    corpus: Corpus, scratch: Path, normaliser: int, advance: Advance
+) -> tuple[TextStore, np.ndarray, np.ndarray]:
     """The texts, the hashes of their normal forms, and their lengths in characters, 0 if blank."""
     hashes, lengths = np.empty(corpus.num_rows, np.uint64), np.empty(corpus.num_rows, np.int32)
 
     def measure(texts: pa.Array) -> tuple[pa.Array, np.ndarray, pa.Array]:
-        normalised = normalise(texts)
+        normalised = normalise(texts, normaliser)
         return texts, hash_texts(normalised), pc.if_else(pc.equal(normalised, ""), 0, pc.utf8_length(texts))
 
     def batches() -> Iterator[pa.Array]:
@@ -86,7 +95,7 @@ def _read_texts(corpus: Corpus, scratch: Path, advance: Advance) -> tuple[TextSt
             advance(len(texts))
             yield texts
 
-    return TextStore(batches(), scratch), hashes, lengths
+    return TextStore(batches(), scratch, normaliser), hashes, lengths
 
 
 def _read_groups(corpus: Corpus, settings: Settings) -> np.ndarray:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.corpus import Source, join_texts
-from sts_encoder.dedup.order import comparable
+from sts_encoder.dedup.order import comparable, written_ids
 from sts_encoder.dedup.saved import SavedRun
 from sts_encoder.dedup.tables import free_name
 from sts_encoder.errors import InputError
@@ -109,19 +109,12 @@ def _find_row(run: SavedRun, row_id: str) -> tuple[int, Record]:
     """The row of `clusters` whose id reads as `row_id`, after the number of kept rows before it."""
     kept_before = 0
     for batch in run.table("clusters").batches():
-        place = pc.index(_written(batch["id"]), row_id).as_py()
+        place = pc.index(written_ids(batch["id"]), row_id).as_py()
         if place >= 0:
             return kept_before + batch["kept"][:place].true_count, batch.slice(place, 1).to_pylist()[0]
         kept_before += batch["kept"].true_count
     form = "DOCUMENT:START" if run.settings.unit == "sentence" else "as in clusters.parquet"
     raise InputError(f"{run.location} has no row with the id {row_id!r}: give an id, {form}")
-
-
-def _written(ids: pa.Array) -> pa.Array:
-    """Ids as people type them: binary ones in hex, UUIDs with their hyphens."""
-    if "binary" not in str(comparable(ids).type):
-        return comparable(ids).cast(pa.large_string())
-    return pa.array([each.hex() if isinstance(each, bytes) else str(each) for each in ids.to_pylist()])
 
 
 def _rows_where(source: Source, column: str, *values: object) -> pa.Table:

@@ -58,3 +58,12 @@ def comparable(column: pa.Array | pa.ChunkedArray) -> pa.Array:
     if isinstance(values, pa.ChunkedArray):
         values = values.combine_chunks()
     return getattr(values, "storage", values)
+
+
+def written_ids(ids: pa.Array) -> pa.Array:
+    """Ids as people type them: binary ones in hex, UUIDs with their hyphens."""
+    if "binary" not in str(comparable(ids).type):
+        return comparable(ids).cast(pa.large_string())
+    return pa.array(
+        [each.hex() if isinstance(each, bytes) else str(each) for each in ids.to_pylist()], pa.large_string()
+    )

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.corpus import Corpus, TableWriter, check_text_lengths, join_texts
-from sts_encoder.dedup.order import comparable
+from sts_encoder.dedup.order import written_ids
 from sts_encoder.dedup.settings import Settings
 from sts_encoder.dedup.tables import free_name
 from sts_encoder.progress import Progress
@@ -43,7 +43,7 @@ def sentence_rows(
     spans = _spans(documents, text_columns)
     document_ids = ids.take(spans["row"])
     starts, colon = spans["start"].cast(pa.large_string()), pa.scalar(":", pa.large_string())
-    own = [pc.binary_join_element_wise(_as_text(document_ids), starts, colon), document_ids]
+    own = [pc.binary_join_element_wise(written_ids(document_ids), starts, colon), document_ids]
     columns = dict(zip(_OWN_COLUMNS, [*own, spans["start"], spans["end"], spans["text"]], strict=True))
     for name, new_name in carried_columns(documents.schema.names, text_columns, id_column).items():
         if name != id_column:
@@ -111,10 +111,3 @@ def _spans(documents: pa.RecordBatch, text_columns: Sequence[str]) -> pa.RecordB
         )
     )
     return pa.concat_batches(found).sort_by([("row", "ascending"), ("start", "ascending")])
-
-
-def _as_text(ids: pa.Array) -> pa.Array:
-    values = comparable(ids)
-    if "binary" in str(values.type):
-        return pa.array([value.hex() for value in values.to_pylist()], pa.large_string())
-    return values.cast(pa.large_string())

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 
 from sts_encoder.native import string_buffers
-from sts_encoder.text.normalise import normalise
+from sts_encoder.text.normalise import NORMALISER_VERSION, normalise
 
 _BATCH_BYTES = 4_000_000
 _BYTES_PER_ROW = 32
@@ -18,7 +18,10 @@ _BYTES_PER_ROW = 32
 class TextStore:
     """Writes the batches to a nameless file and maps it. Null texts become empty."""
 
-    def __init__(self, batches: Iterable[pa.Array], scratch: Path) -> None:
+    def __init__(
+        self, batches: Iterable[pa.Array], scratch: Path, normaliser: int = NORMALISER_VERSION
+    ) -> None:
+        self._normaliser = normaliser
         offsets = [np.zeros(1, np.int64)]
         with tempfile.TemporaryFile(dir=scratch) as file:
             for batch in batches:
@@ -40,7 +43,7 @@ class TextStore:
         return texts
 
     def normalised(self, rows: np.ndarray) -> pa.LargeStringArray:
-        return normalise(self.take(rows))
+        return normalise(self.take(rows), self._normaliser)
 
     def spans(self, rows: np.ndarray) -> Iterator[slice]:
         """Cuts a list of rows into spans that hold a few megabytes of text each."""

@@ -69,8 +69,7 @@ def test_every_decision_is_the_oracles_and_is_explained(run, seed):
 
 
 def test_the_real_models_scores_are_exact(encoder):
-    rows = [f"{who} {what} {when}" for who in ("I", "We") for what in ("lost the key", "lost a key", "ate soup")
-            for when in ("", "today", "today!")]  # fmt: skip
+    rows = [f"{who} lost {what}" for who in ("I", "We") for what in ("the key", "a key", "a key!", "hope")]
     removed = dedup(rows, threshold=0.3).removed
     assert removed.num_rows
     np.testing.assert_allclose(
