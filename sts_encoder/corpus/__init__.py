@@ -1,5 +1,6 @@
 """Corpora in, tables out: readers, writers, atomic outputs and the embeddings file."""
 
+from sts_encoder.corpus.batches import take_rows
 from sts_encoder.corpus.columns import find_column, join_texts, resolve_id_column, resolve_text_columns
 from sts_encoder.corpus.corpus import Corpus
 from sts_encoder.corpus.embeddings import (
@@ -40,5 +41,6 @@ __all__ = [
     "read_embeddings",
     "resolve_id_column",
     "resolve_text_columns",
+    "take_rows",
     "text_hashes",
 ]

@@ -70,7 +70,8 @@ def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool:
     if codec:
         head = next(chunks, b"")
         chunks = chain([head], chunks)
-    format = reading.options.format or _binary_format(head, reading.file) or named_format
+    # A file's own signature is proof; the flag may have been meant for another input of the run.
+    format = _binary_format(head, reading.file) or reading.options.format or named_format
     if format == "parquet":
         return [parquet_part(reading.file, _on_disk(chunks) if codec else open_file)]
     batches: Iterator[Parsed]

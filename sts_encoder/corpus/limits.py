@@ -31,9 +31,7 @@ def check_text_lengths(texts: pa.Array, ids: pa.Array) -> None:
 
 def check_column_count(count: int, place: str) -> None:
     if count > MAX_COLUMNS:
-        raise InputError(
-            f"{place} has {count:,} columns, over the limit of {MAX_COLUMNS:,}: keep only those you need"
-        )
+        raise InputError(f"{place} is over the limit of {MAX_COLUMNS:,} columns: keep only those you need")
 
 
 def row_too_long(file: str, line: int, fix: str = "split or remove that row") -> InputError:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 
 import pyarrow as pa
 
@@ -21,10 +22,10 @@ def unify(parts: Sequence[Part], warn: Callable[[str], object]) -> pa.Schema:
     """Every column of any part that has rows, in order of appearance, and then the partition keys."""
     parts = [part for part in parts if part.num_rows] or parts[:1]
     fields: dict[str, pa.Field] = {}
-    previous = None
+    previous, inferred = None, any(part.inferred for part in parts)
     for part in parts:
         if part.schema != previous:
-            _merge_part(fields, part, warn)
+            _merge_part(fields, replace(part, inferred=inferred), warn)
         previous = part.schema
     for field in _partition_fields(parts):
         fields.setdefault(field.name, field)

@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.corpus.batches import gather, take_rows
 from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column
 from sts_encoder.corpus.files import STDIN, file_parts, is_stream, stream_parts
 from sts_encoder.corpus.formats.names import format_of, stem_of
 from sts_encoder.corpus.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
-from sts_encoder.corpus.limits import BATCH_BYTES, BATCH_ROWS
 from sts_encoder.corpus.listing import InputFile, list_files, split_glob
 from sts_encoder.corpus.locations import Location
 from sts_encoder.corpus.memory import to_table
@@ -92,7 +92,7 @@ class Source:
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """All rows, in batches of bounded size that all have the same schema."""
         schema = self._schema_of(columns)
-        return _gather(batch for part in self._parts for batch in self._read_part(part, schema))
+        return gather(batch for part in self._parts for batch in self._read_part(part, schema))
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pa.Table.from_batches(self.batches(columns), self._schema_of(columns))
@@ -107,11 +107,14 @@ class Source:
             start += part.num_rows
             for batch in self._read_part(part, schema) if len(left) else ():
                 here = _between(left, 0, len(batch))
-                taken.append(batch.take(here))
+                taken.append(take_rows(batch, here))
                 left = left[len(here) :] - len(batch)
                 if not len(left):
                     break
-        return pa.Table.from_batches(taken, schema).take(order)
+        table = pa.Table.from_batches(taken, schema)
+        if len(table) == 0 or np.array_equal(wanted, rows):
+            return table
+        return pa.table(take_rows(pa.concat_batches(taken), order))
 
     def _schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
         return self.schema if columns is None else pa.schema(map(self.schema.field, dict.fromkeys(columns)))
@@ -160,28 +163,6 @@ def _between(rows: np.ndarray, start: int, count: int) -> np.ndarray:
     """The sorted `rows` that lie among `count` rows from `start`, counted from there."""
     low, high = np.searchsorted(rows, [start, start + count])
     return rows[low:high] - start
-
-
-def _gather(batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """Joins the small batches of tiny files and row groups, on which every later stage would be slow."""
-    held: list[pa.RecordBatch] = []
-    rows = size = 0
-    for batch in batches:
-        if held and (rows + len(batch) > BATCH_ROWS or size + batch.nbytes > BATCH_BYTES):
-            yield from _joined(held)
-            held, rows, size = [], 0, 0
-        if len(batch):
-            held.append(batch)
-            rows, size = rows + len(batch), size + batch.nbytes
-    yield from _joined(held)
-
-
-def _joined(batches: list[pa.RecordBatch]) -> list[pa.RecordBatch]:
-    try:
-        return [pa.concat_batches(batches)] if len(batches) > 1 else batches
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        # Dictionaries with narrow indices may not fit into one.
-        return batches
 
 
 def _summarise(warnings: list[str], rejects: Sequence[dict[str, object]]) -> list[str]:

@@ -1,4 +1,6 @@
 import json
+import os
+import re
 
 import click
 import pytest
@@ -15,6 +17,12 @@ def test_two_texts_print_one_number(encoder, capsys):
     score("Close my account", "What is the weather like?")
     expected = encoder.score(["Close my account"], ["What is the weather like?"])[0]
     assert float(capsys.readouterr().out) == pytest.approx(expected, abs=1e-6)
+
+
+def test_two_texts_load_no_heavy_library(sts):
+    imports = sts("score", "a", "b", env=os.environ | {"PYTHONPROFILEIMPORTTIME": "1"}).stderr
+    assert "numpy" in imports
+    assert not re.findall(r"\| +(?:pandas\.|torch|faiss|sts_encoder\.corpus)", imports)
 
 
 def test_pairs_keep_their_order_and_columns(encoder, tmp_path):

@@ -68,7 +68,7 @@ def test_spaces_after_delimiters_are_layout(rows):
 
 
 def test_one_column_is_not_split(rows):
-    found = rows("a.csv", 'text\nhello, world\n"a; b"\n""\n')
+    found = rows("a.csv", 'A title\ntext\nhello, world\n"a; b"\n""\n')
     assert [row["text"] for row in found] == ["hello, world", "a; b", ""]
 
 
@@ -79,6 +79,10 @@ def test_tabs_without_quoting_keep_their_quotation_marks(rows):
 
 def test_a_cell_that_says_text_is_not_a_header(source):
     assert source("a.csv", "kind,body\nimage,a cat\ntext,hello\n").schema.names == ["kind", "body"]
+
+
+def test_an_index_column_has_no_name(rows):
+    assert rows("a.csv", ",text\n0,text\n") == [{"column_1": "0", "text": "text"}]
 
 
 def test_flags_settle_the_layout(rows):

@@ -53,7 +53,7 @@ def test_a_long_value_that_parquet_stores_once_still_comes_in_bounded_batches(tm
 def test_too_many_columns(source):
     names = [f"c{i}" for i in range(limits.MAX_COLUMNS + 1)]
     for name, content in [("a.csv", ",".join(names)), ("a.jsonl", json.dumps(dict.fromkeys(names)))]:
-        with pytest.raises(InputError, match="16,385 columns, over the limit of 16,384"):
+        with pytest.raises(InputError, match="over the limit of 16,384 columns"):
             source(name, content + "\n")
 
 

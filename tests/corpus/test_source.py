@@ -107,6 +107,12 @@ def test_files_may_differ_in_spelling_width_and_columns(part, save, tmp_path):
         Corpus.open(tmp_path / "in")
 
 
+def test_a_folder_may_mix_formats(save, tmp_path):
+    save("in/a.jsonl", '{"id": 1, "text": "a"}\n')
+    save("in/b.csv", "id,text\n02,b\n")
+    assert Corpus.open(tmp_path / "in").ids.to_pylist() == ["1", "02"]
+
+
 def test_missing_and_misleading_places_are_refused(save, tmp_path):
     save("delta/_delta_log/0.json", "{}")
     (tmp_path / "empty").mkdir()
@@ -131,9 +137,13 @@ def test_a_file_that_changes_between_scans_is_noticed(part):
 def test_take_gives_any_rows_in_any_order(part, tmp_path, seed):
     rng = random.Random(seed)
     for start in range(0, 60, 20):
-        part(f"in/{start:02}.parquet", {"n": list(range(start, start + 20))}, row_group_size=7)
+        part(
+            f"in/{start:02}.parquet",
+            {"n": pa.array(map(str, range(start, start + 20)), pa.string_view())},
+            row_group_size=7,
+        )
     wanted = rng.choices(range(60), k=seed * 4)
-    assert open_source(tmp_path / "in").take(wanted)["n"].to_pylist() == wanted
+    assert open_source(tmp_path / "in").take(wanted)["n"].to_pylist() == list(map(str, wanted))
 
 
 @pytest.mark.parametrize(

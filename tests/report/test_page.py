@@ -46,7 +46,7 @@ def browser():
     if program is None:
         pytest.skip("Chromium is not on PATH")
     with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program)
+        yield driver.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
 
 
 @pytest.fixture

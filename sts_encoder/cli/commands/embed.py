@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from sts_encoder.cli import options
+from sts_encoder.cli.startup import load_arrow_without_pandas
 
 
 @click.command()
@@ -30,6 +31,7 @@ def command(
 
     `sts dedup` and `sts index` take the file as --embeddings, and then do not encode again.
     """
+    load_arrow_without_pandas()
     from sts_encoder.corpus import Corpus, ReadOptions, TableFile, format_of
     from sts_encoder.corpus.embeddings import embed_corpus, embedding_schema
     from sts_encoder.encoder import Encoder

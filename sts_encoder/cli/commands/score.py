@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from sts_encoder.cli import options
+from sts_encoder.cli.startup import load_arrow_without_pandas
 
 
 @click.command()
@@ -26,6 +27,7 @@ def command(
 
     A score is exp(-L1) between the two vectors: 1 for the same text, and towards 0 for unrelated ones.
     """
+    load_arrow_without_pandas()
     if len(texts) == 2 and input_path is None and output is None:
         _score_texts(texts[0], texts[1], model)
     elif not texts and input_path is not None and output is not None:

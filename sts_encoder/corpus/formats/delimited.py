@@ -41,6 +41,7 @@ class _Parser:
 
     def __init__(self, layout: Layout, reading: Reading, first_line: int) -> None:
         self._dialect, self._reading, self._first_line = layout.dialect, reading, first_line
+        limits.check_column_count(len(layout.header), reading.file)
         self._header = _without_empty_tail(layout)
         self._names = column_names(self._header, reading)
         self._lines: list[str] = []

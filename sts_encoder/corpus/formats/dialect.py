@@ -76,7 +76,7 @@ def _layout(lines: Sequence[str], first: int, dialect: Dialect, reading: Reading
     reader = dialect.reader(islice(lines, first, None), strict=False)
     rows, ends = [], []
     for row in islice(reader, SAMPLE_ROWS):
-        rows.append(row)
+        rows.append(row[: limits.MAX_COLUMNS + 1])
         ends.append(first + reader.line_num)
     if not rows:
         return Layout(dialect, [], [], [], len(lines))

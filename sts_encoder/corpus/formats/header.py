@@ -12,6 +12,7 @@ from sts_encoder.errors import InputError
 Row = Sequence[str]
 
 SAMPLE_ROWS = 200
+_SHORT_TITLE = 3
 _LONGEST_TITLE = 30
 _LONGEST_NAME = 200
 
@@ -25,7 +26,7 @@ def find_header(rows: Sequence[Row], reading: Reading) -> int:
         if (count := expected_names(row, reading)) and (count > 1 or _follows_title(widths, index))
     }
     if named:
-        return max(named, key=lambda index: (named[index], widths[index]))
+        return max(named, key=lambda index: (named[index], len(rows[index])))
     usual = Counter(filter(None, widths)).most_common(1)
     return next((index for index, width in enumerate(widths) if usual and width > usual[0][0] / 2), 0)
 
@@ -36,7 +37,7 @@ def expected_names(row: Row, reading: Reading) -> int:
 
 
 def filled(row: Row) -> int:
-    return sum(1 for cell in row if cell.strip())
+    return sum(map(bool, map(str.strip, row)))
 
 
 def column_names(header: Row, reading: Reading) -> list[str]:
@@ -59,7 +60,8 @@ def note_title(rows: Sequence[Row], reading: Reading) -> None:
 
 
 def _follows_title(widths: Sequence[int], index: int) -> bool:
-    """A data row may hold the word `text` too, but then a row as wide stands above it."""
+    """A data row may hold the word `text` too, but then a row as wide stands right above it."""
     if all(width < widths[index] for width in widths[:index]):
         return True
-    return widths[index - 1] == 0 and max(widths[:index]) <= min(2, widths[index]) and widths[index] > 1
+    is_set_off = widths[index - 1] == 0 or (max(widths) == 1 and index <= _SHORT_TITLE)
+    return is_set_off and max(widths[:index]) <= 2
