@@ -82,7 +82,7 @@ writing = together(
     click.option(
         "--output-format",
         type=click.Choice(["parquet", "csv", "jsonl"], case_sensitive=False),
-        help="The format of the tables written.  [default: parquet]",
+        help="The format of the tables written.  [default: a file's extension, else parquet]",
     ),
     click.option("--raw-csv", is_flag=True, help="Do not escape CSV cells that a spreadsheet would run."),
 )

@@ -92,6 +92,12 @@ def value_type(kind: pa.DataType) -> pa.DataType:
     return kind.value_type if pa.types.is_dictionary(kind) else kind
 
 
+def plain_type(kind: pa.DataType) -> pa.DataType:
+    """Dictionaries and views are ways to store values, and few of Arrow's functions take them."""
+    kind = value_type(kind)
+    return pa.string() if kind == pa.string_view() else kind
+
+
 def is_string(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 

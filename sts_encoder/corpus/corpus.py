@@ -11,9 +11,9 @@ from sts_encoder.corpus.columns import (
     DEFAULT_ID_COLUMN,
     is_string,
     join_texts,
+    plain_type,
     resolve_id_column,
     resolve_text_columns,
-    value_type,
     wanted_text_columns,
 )
 from sts_encoder.corpus.formats.options import ReadOptions
@@ -74,10 +74,8 @@ class Corpus:
 
 def _read_ids(source: Source, column: str) -> pa.Array:
     chunks = source.read([column]).column(0)
-    # Dictionaries and views are ways to store values, and few of Arrow's functions take them.
-    kind = value_type(chunks.type)
-    ids = chunks.cast(pa.string() if kind == pa.string_view() else kind).combine_chunks()
-    if pa.types.is_null(kind) and not len(ids):
+    ids = chunks.cast(plain_type(chunks.type)).combine_chunks()
+    if pa.types.is_null(ids.type) and not len(ids):
         return ids.cast(pa.string())
     try:
         problem = _id_problem(getattr(ids, "storage", ids), source)

@@ -38,25 +38,32 @@ def list_files(
 ) -> list[InputFile]:
     """The data files, sorted by path. `warn` is told of visible files that were passed over."""
     root = Location.of(place)
-    try:
-        info = root.info()
-        if info.type == pafs.FileType.File:
-            return [InputFile(root, info.size, info.mtime_ns)]
-        folder, pattern = (root, ["**"]) if root.is_folder() else split_glob(root)
-        if not pattern:
-            raise InputError(f"{root} does not exist: check the path")
-        found = {file.location.path: file for file in _walk(folder, pattern, ())}
-    except OSError as error:
-        raise InputError(f"cannot read {root} ({first_line(error)}): check the path and its rights") from None
-    files = [found[path] for path in sorted(found)]
-    chosen = _data_files(files, format) if pattern[-1] in ("*", "**") else files
+    chosen = files = visible_files(root)
+    if root.is_folder() or root.name in ("*", "**"):
+        chosen = _data_files(files, format)
     if not chosen:
-        raise InputError(f"{root} has no data files: check the path" + " and --format" * bool(format))
+        fix = "name their format with --format" if files and not format else "check the path"
+        raise InputError(f"{root} has no data files that can be recognised: {fix}")
     if warn and len(chosen) < len(files):
         paths = {file.location.path for file in chosen}
         others = [file.location.name for file in files if file.location.path not in paths]
         warn(f"{root}: did not read {list_names(others)}")
     return chosen
+
+
+def visible_files(root: Location) -> list[InputFile]:
+    """Every file of a folder or glob, whatever its kind, but for hidden ones and earlier outputs."""
+    try:
+        info = root.info()
+        if info.type == pafs.FileType.File:
+            return [InputFile(root, info.size, info.mtime_ns)]
+        folder, pattern = (root, ["**"]) if info.type == pafs.FileType.Directory else split_glob(root)
+        if not pattern:
+            raise InputError(f"{root} does not exist: check the path")
+        found = {file.location.path: file for file in _walk(folder, pattern, ())}
+    except OSError as error:
+        raise InputError(f"cannot read {root} ({first_line(error)}): check the path and its rights") from None
+    return [found[path] for path in sorted(found)]
 
 
 def would_read(place: Location, file: Location) -> bool:

@@ -1,17 +1,19 @@
 """Outputs that appear whole or not at all, and never in the place of an input or of someone else's folder."""
 
+import shutil
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from sts_encoder.corpus.files import STDIN
-from sts_encoder.corpus.listing import list_files, split_glob, would_read
+from sts_encoder.corpus.listing import split_glob, visible_files, would_read
 from sts_encoder.corpus.locations import Location, PathLike, first_line
 from sts_encoder.corpus.markers import UNFINISHED, is_marker
 from sts_encoder.corpus.source import Source
 from sts_encoder.corpus.staging import (
     STAGING_SUFFIX,
     move_into_place,
+    move_remote_folder,
     staging_area,
     upload_file,
     upload_folder,
@@ -82,6 +84,16 @@ class OutputFolder:
             else:
                 upload_folder(folder, self.location, last=self._marker)
 
+    def publish(self, built: Location) -> None:
+        """Makes the output of a folder that other machines built on the output's own store."""
+        self._check()
+        if self.location.is_local:
+            with self.staged() as folder:
+                for path in Path(built.path).iterdir():
+                    shutil.move(path, folder)
+        else:
+            move_remote_folder(built, self.location, last=self._marker)
+
     def _check(self) -> None:
         if not self.location.exists():
             return
@@ -125,7 +137,7 @@ def _locations(inputs: Iterable[Input]) -> Iterator[Location]:
             place = Location.of(each)
             yield place
             if not place.exists() and split_glob(place)[1]:
-                yield from (file.location for file in list_files(place))
+                yield from (file.location for file in visible_files(place))
 
 
 def _protect(place: Location, output: Location) -> None:

@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import pyarrow as pa
 
-from sts_encoder.corpus.columns import fold_name, is_string, list_names, value_type
+from sts_encoder.corpus.columns import fold_name, is_string, list_names, plain_type
 from sts_encoder.corpus.limits import check_column_count
 from sts_encoder.corpus.parts import Part
 from sts_encoder.errors import InputError
@@ -107,7 +107,7 @@ def _merge_part(fields: dict[str, pa.Field], part: Part, warn: Callable[[str], o
 def _merge_field(known: pa.Field, new: pa.Field, part: Part, warn: Callable[[str], object]) -> pa.Field:
     if known.type == new.type:
         return known.with_nullable(known.nullable or new.nullable)
-    schemas = [pa.schema([field.with_type(value_type(field.type))]) for field in (known, new)]
+    schemas = [pa.schema([field.with_type(plain_type(field.type))]) for field in (known, new)]
     try:
         merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
         if not part.inferred or is_storable(merged.type):

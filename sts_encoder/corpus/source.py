@@ -72,7 +72,7 @@ class Source:
         """Where a row stands, for a message: `FILE, line N`, or `FILE, row N` counted from 0."""
         for part in self._parts:
             if row < part.num_rows:
-                return f"{part.file}, line {part.lines()[row]}" if part.lines else f"{part.file}, row {row}"
+                return part.locate(row)
             row -= part.num_rows
         raise IndexError("no such row")
 
@@ -105,12 +105,12 @@ class Source:
         for part in self._parts:
             left = _between(wanted, start, part.num_rows)
             start += part.num_rows
-            for batch in self._read_part(part, schema) if len(left) else ():
-                here = _between(left, 0, len(batch))
-                taken.append(take_rows(batch, here))
-                left = left[len(here) :] - len(batch)
-                if not len(left):
-                    break
+            if len(left):
+                span, left = part.slice(int(left[0]), int(left[-1] - left[0]) + 1), left - left[0]
+                for batch in self._read_part(span, schema):
+                    here = _between(left, 0, len(batch))
+                    taken.append(take_rows(batch, here))
+                    left = left[len(here) :] - len(batch)
         table = pa.Table.from_batches(taken, schema)
         if len(table) == 0 or np.array_equal(wanted, rows):
             return table

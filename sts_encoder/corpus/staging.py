@@ -4,7 +4,7 @@ import fcntl
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
@@ -13,6 +13,7 @@ import pyarrow.fs as pafs
 from sts_encoder.corpus.locations import Location
 from sts_encoder.corpus.markers import UNFINISHED
 from sts_encoder.errors import InputError
+from sts_encoder.machine import map_on_threads
 
 STAGING_SUFFIX = ".sts-staging"
 
@@ -63,6 +64,25 @@ def upload_file(staged: Path, output: Location) -> None:
 
 
 def upload_folder(staged: Path, output: Location, last: str) -> None:
+    names = [file.relative_to(staged).as_posix() for file in _files_in(staged)]
+    _fill_remote(output, names, last, lambda name: _copy(staged / name, output / name))
+
+
+def move_remote_folder(staged: Location, output: Location, last: str) -> None:
+    """`staged` lies on the output's own store."""
+    store = output.filesystem
+    found = store.get_file_info(pafs.FileSelector(staged.path, recursive=True))
+    names = [each.path.removeprefix(f"{staged.path}/") for each in found if each.is_file]
+
+    def move(name: str) -> None:
+        target = (output / name).path
+        store.create_dir(target.rpartition("/")[0])
+        store.move((staged / name).path, target)
+
+    _fill_remote(output, names, last, move)
+
+
+def _fill_remote(output: Location, names: list[str], last: str, put: Callable[[str], None]) -> None:
     """Stores cannot rename folders, so the marker, `last`, is the first to go and the last to arrive."""
     store, claim = output.filesystem, output / UNFINISHED
     store.create_dir(output.path)
@@ -71,8 +91,8 @@ def upload_folder(staged: Path, output: Location, last: str) -> None:
     for child in sorted(old, key=lambda child: child.base_name != last):
         (store.delete_dir if child.type == pafs.FileType.Directory else store.delete_file)(child.path)
     try:
-        for file in sorted(_files_in(staged), key=lambda file: file == staged / last):
-            _copy(file, output / file.relative_to(staged).as_posix())
+        list(map_on_threads(put, (name for name in names if name != last)))
+        put(last)
     except BaseException:
         with suppress(OSError):
             store.delete_dir_contents(output.path)

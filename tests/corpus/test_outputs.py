@@ -57,6 +57,17 @@ def test_a_failed_run_leaves_the_earlier_output(output, tmp_path, error):
     assert (names(tmp_path), names(tmp_path / "out")) == (["out"], ["old.csv", "run.json"])
 
 
+def test_a_folder_built_elsewhere_is_published(output, save, tmp_path):
+    publish(output, "old.csv")
+    save("work/kept/part-0.csv", "text")
+    save("work/run.json", MARKER)
+    OutputFolder(output, marker="run.json", overwrite=True).publish(Location.of(output).sibling("work"))
+    assert (names(tmp_path / "out"), names(tmp_path / "out" / "kept")) == (
+        ["kept", "run.json"],
+        ["part-0.csv"],
+    )
+
+
 def test_an_upload_that_was_killed_is_replaced_without_overwrite(output, save, tmp_path):
     save("out/_STS_UNFINISHED", "")
     save("out/half.csv", "")

@@ -13,6 +13,7 @@ import pytest
 
 from sts_encoder.cli.app import sts
 from sts_encoder.corpus import Location, OutputFolder, open_source
+from sts_encoder.corpus.listing import visible_files
 from sts_encoder.errors import InputError
 
 HOST, KEY, SECRET = "127.0.0.1", "test-key", "test-secret"
@@ -47,8 +48,6 @@ def uri(tmp_path_factory):
     query = f"scheme=http&endpoint_override={HOST}:{ports['-s3.port']}&region=us-east-1"
     with pytest.MonkeyPatch.context() as patch, (folder / "log").open("w") as log:
         patch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-        # A new server waits for peers before it makes a second volume.
-        patch.setenv("WEED_MASTER_VOLUME_GROWTH_COPY_1", "1")
         server = subprocess.Popen(command, cwd=folder, stdout=log, stderr=log)
         try:
             wait_for_port(ports["-s3.port"], server, folder / "log")
@@ -105,6 +104,16 @@ def test_inputs_and_foreign_folders_are_safe(uri):
         OutputFolder(uri("theirs"), marker="run.json", overwrite=True, inputs=[uri("theirs/a.parquet")])
     with pytest.raises(InputError, match="not an output"):
         OutputFolder(uri("theirs"), marker="run.json", overwrite=True)
+
+
+def test_a_folder_built_on_the_store_is_published(uri):
+    put(uri("work/kept/part-0.parquet"), {"text": ["a"]})
+    put(uri("work/marker"), {"text": ["b"]})
+    OutputFolder(uri("moved"), marker="marker").publish(Location.of(uri("work")))
+    assert [file.location.label for file in visible_files(Location.of(uri("moved")))] == [
+        "s3://bucket/moved/kept/part-0.parquet",
+        "s3://bucket/moved/marker",
+    ]
 
 
 def test_a_wrong_key_is_one_line_without_the_secret(uri):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder.corpus import Corpus, TableWriter, open_source
+from sts_encoder.corpus import Corpus, ReadOptions, TableWriter, limits, open_source
 from sts_encoder.errors import InputError
 
 
@@ -107,6 +107,13 @@ def test_files_may_differ_in_spelling_width_and_columns(part, save, tmp_path):
         Corpus.open(tmp_path / "in")
 
 
+def test_unknown_extensions_need_the_format(save, tmp_path):
+    save("in/a.log", '{"text": "a"}\n')
+    with pytest.raises(InputError, match="--format"):
+        open_source(tmp_path / "in")
+    assert open_source(tmp_path / "in", ReadOptions(format="jsonl")).num_rows == 1
+
+
 def test_a_folder_may_mix_formats(save, tmp_path):
     save("in/a.jsonl", '{"id": 1, "text": "a"}\n')
     save("in/b.csv", "id,text\n02,b\n")
@@ -133,8 +140,14 @@ def test_a_file_that_changes_between_scans_is_noticed(part):
         found.read()
 
 
+def test_string_views_can_be_taken():
+    found = open_source({"n": pa.array(["a", "b"], pa.string_view())})
+    assert found.take([1, 0, 1]) == pa.table({"n": pa.array(["b", "a", "b"], pa.string_view())})
+
+
 @pytest.mark.parametrize("seed", range(5))
-def test_take_gives_any_rows_in_any_order(part, tmp_path, seed):
+def test_take_gives_any_rows_in_any_order(part, tmp_path, monkeypatch, seed):
+    monkeypatch.setattr(limits, "BATCH_ROWS", 3)
     rng = random.Random(seed)
     for start in range(0, 60, 20):
         part(
@@ -142,7 +155,8 @@ def test_take_gives_any_rows_in_any_order(part, tmp_path, seed):
             {"n": pa.array(map(str, range(start, start + 20)), pa.string_view())},
             row_group_size=7,
         )
-    wanted = rng.choices(range(60), k=seed * 4)
+    (tmp_path / "in" / "60.csv").write_text("n\n" + "\n".join(map(str, range(60, 80))))
+    wanted = rng.choices(range(80), k=seed * 4)
     assert open_source(tmp_path / "in").take(wanted)["n"].to_pylist() == list(map(str, wanted))
 
 

@@ -21,16 +21,30 @@ def parquet_part(name: str, open_file: Opener) -> Part:
         schema, num_rows = file.schema_arrow, file.metadata.num_rows
     check_column_count(len(schema), name)
 
-    def read(columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+    def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
         with _opened(name, open_file) as file:
+            end = 0
             for group in range(file.num_row_groups):
-                if file.metadata.row_group(group).num_rows:
-                    rows = rows_per_batch(_bytes_per_row(file, group, columns))
-                    for batch in file.iter_batches(rows, [group], columns):
-                        # Arrow takes a name as a prefix, so `a.b` may bring a struct `a` along.
-                        yield batch.select(columns)
+                start, end = end, end + file.metadata.row_group(group).num_rows
+                if max(start, rows.start) < min(end, rows.stop):
+                    yield from _scan_group(file, group, columns, range(rows.start - start, rows.stop - start))
 
-    return Part(name, schema, num_rows, read)
+    return Part(name, schema, num_rows, scan)
+
+
+def _scan_group(
+    file: pq.ParquetFile, group: int, columns: Sequence[str], rows: range
+) -> Iterator[pa.RecordBatch]:
+    """`rows` count from the group's first, and may reach beyond it on either side."""
+    end = 0
+    for batch in file.iter_batches(rows_per_batch(_bytes_per_row(file, group, columns)), [group], columns):
+        start, end = end, end + len(batch)
+        if end > rows.start:
+            first = max(start, rows.start)
+            # Arrow takes a name as a prefix, so `a.b` may bring a struct `a` along.
+            yield batch.select(columns).slice(first - start, min(end, rows.stop) - first)
+        if end >= rows.stop:
+            return
 
 
 def _bytes_per_row(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> float:
