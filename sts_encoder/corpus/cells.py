@@ -1,7 +1,6 @@
 """Arrow values as lines of CSV or JSON."""
 
 import base64
-import datetime
 import json
 import math
 
@@ -45,7 +44,7 @@ def _as_text(column: pa.Array) -> pa.LargeStringArray:
     kind = value_type(column.type)
     if is_string(kind) or pa.types.is_primitive(kind) or pa.types.is_decimal(kind):
         return column.cast(pa.large_string()).fill_null("")
-    values = ("" if value is None else _plain(value) for value in column.to_pylist())
+    values = ("" if value is None else _plain(value) for value in _values(column))
     return pa.array([each if isinstance(each, str) else _dumps(each) for each in values], pa.large_string())
 
 
@@ -63,11 +62,26 @@ def _as_json(column: pa.Array) -> pa.LargeStringArray:
             texts = pc.replace_substring(texts, character, escape)
         if not _has(texts, _JSON_CONTROL).true_count:
             return _join('"', texts, '"')
-    return pa.array([_dumps(_plain(value)) for value in column.to_pylist()], pa.large_string())
+    return pa.array([_dumps(_plain(value)) for value in _values(column)], pa.large_string())
+
+
+def _values(column: pa.Array) -> list[object]:
+    return list(column.cast(_times_as_text(column.type)).to_pylist())
+
+
+def _times_as_text(kind: pa.DataType) -> pa.DataType:
+    """Nested times are then written like those in columns, and keep nanoseconds, which Python's lack."""
+    if pa.types.is_struct(kind):
+        return pa.struct(field.with_type(_times_as_text(field.type)) for field in kind)
+    if pa.types.is_map(kind):
+        return pa.map_(_times_as_text(kind.key_type), _times_as_text(kind.item_type))
+    if pa.types.is_list(kind) or pa.types.is_large_list(kind) or pa.types.is_fixed_size_list(kind):
+        return pa.large_list(_times_as_text(kind.value_type))
+    return pa.string() if pa.types.is_temporal(kind) else kind
 
 
 def _plain(value: object) -> object:
-    """The value in JSON's own types, which have no NaN, bytes or dates."""
+    """The value in JSON's own types, which have no NaN or bytes."""
     match value:
         case dict():
             return {key: _plain(each) for key, each in value.items()}
@@ -79,8 +93,6 @@ def _plain(value: object) -> object:
             return value
         case bytes():
             return base64.b64encode(value).decode()
-        case datetime.date() | datetime.time():
-            return value.isoformat()
     return str(value)
 
 

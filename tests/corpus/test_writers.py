@@ -63,6 +63,13 @@ def test_every_type_has_a_text_form(written):
     assert (row[1:5], json.loads(row[5])) == (["1.10", "1", "true", "/w=="], nested)
 
 
+def test_nested_times_keep_their_nanoseconds(written):
+    times = pa.array([[("at", [1])]], pa.map_(pa.string(), pa.list_(pa.timestamp("ns"), 1)))
+    assert (
+        written({"m": times}, "jsonl")[0].read_text() == '{"m":[["at",["1970-01-01 00:00:00.000000001"]]]}\n'
+    )
+
+
 def test_small_batches_share_a_row_group_and_no_rows_keep_the_schema(written):
     assert pq.read_metadata(written({"n": [1, 2, 3]}, "parquet")[0]).num_row_groups == 1
     nothing = {"n": pa.array([], pa.int8())}
