@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from sts_encoder.cli.state_summary import night_lines
 from sts_encoder.progress import printable
 from sts_encoder.report import Group, Report
 
@@ -47,7 +48,9 @@ def _notes(run: Mapping[str, Any]) -> Iterator[str]:
             f"The guard stopped about {run['guard_refusal_share']:.0%} of the matches, as their numbers or "
             "codes differ; --no-guard lets them match"
         )
-    if run["pairs_thinned"]:
+    if "state" in run:
+        yield from night_lines(run["state"])
+    elif run["pairs_thinned"]:
         yield "pairs.parquet holds only the deciding pairs of the densest groups"
     if rejected := run.get("rejected_rows"):
         yield f"Skipped {rejected:,} broken row{'s' * (rejected != 1)}: see rejects.csv"

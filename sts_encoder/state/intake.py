@@ -1,0 +1,85 @@
+"""Sorts an input's rows into those that the state knows, those that were edited, and new ones."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.corpus import Corpus
+from sts_encoder.dedup.collapse import BLANK, Distinct
+from sts_encoder.dedup.order import comparable
+from sts_encoder.errors import InputError
+from sts_encoder.state.log import ABSENT, Log
+from sts_encoder.state.pending import BLANK_HASH, IDENTITY, Arrivals, same_texts
+from sts_encoder.state.state import State
+from sts_encoder.state.tables import rows_schema
+
+
+@dataclass(frozen=True)
+class Intake:
+    """`serials` has one per input row. `edited` and `new` are input rows, in the order of `arrivals`."""
+
+    serials: np.ndarray
+    edited: np.ndarray
+    new: np.ndarray
+    arrivals: Arrivals
+
+
+def with_id_type(state: State, ids: pa.Array) -> State:
+    """A state without rows takes the kind of id that comes, in its widest type."""
+    if len(state.rows):
+        return state
+    kind = comparable(ids).type
+    if pa.types.is_integer(kind) and kind != pa.uint64():
+        kind = pa.int64()
+    elif pa.types.is_binary(kind) or pa.types.is_binary_view(kind):
+        kind = pa.large_binary()
+    return replace(state, rows=Log(rows_schema(kind), [], state.manifest.serials))
+
+
+def take_in(state: State, corpus: Corpus, distinct: Distinct) -> Intake:
+    ids, texts = _stored_ids(corpus, state.id_type), distinct.texts
+    serials = state.serials_at(pc.index_in(state.rows.column("id"), value_set=ids), len(ids))
+    # BLANK, which is -1, picks the value appended.
+    hashes = np.append(distinct.hashes, np.uint64(BLANK_HASH))[distinct.of_row]
+    groups = np.append(distinct.groups, np.uint64(0))[distinct.of_row]
+
+    known = np.flatnonzero(serials != ABSENT)
+    same = np.asarray(state.take("group", serials[known])) == groups[known]
+    edited = known[~(same & same_texts(state, serials[known], texts, known))]
+    order = np.concatenate([distinct.order, np.flatnonzero(distinct.of_row == BLANK)])
+    new = order[serials[order] == ABSENT]
+    serials[new] = state.manifest.serials + np.arange(len(new))
+
+    rows = np.concatenate([edited, new])
+    this_run = np.full(len(new), len(state.manifest.runs) + 1, np.int32)
+    first_runs = np.concatenate([state.take("first_run", serials[edited]), this_run])
+    identities = pa.record_batch(
+        [serials[rows], ids.take(rows), first_runs, hashes[rows], groups[rows]], IDENTITY
+    )
+    return Intake(
+        serials, edited, new, Arrivals(identities, (texts.take(rows[span]) for span in texts.spans(rows)))
+    )
+
+
+def _stored_ids(corpus: Corpus, kind: pa.DataType) -> pa.Array:
+    """Ids may widen or narrow, but 7 and "7" are not guessed to be one row."""
+    ids = comparable(corpus.ids)
+    if not len(ids):
+        return pa.array([], kind)
+    if _family(ids.type) == _family(kind):
+        try:
+            return ids.cast(kind)
+        except pa.ArrowInvalid:
+            pass
+    raise InputError(
+        f"the id column {corpus.id_column!r} of {corpus.source.name} holds {corpus.ids.type}, and the "
+        f"state's ids are {str(kind).removeprefix('large_')}: convert the column (CSV has only strings)"
+    )
+
+
+def _family(kind: pa.DataType) -> str:
+    if pa.types.is_integer(kind):
+        return "integer"
+    return "binary" if "binary" in str(kind) else str(kind)

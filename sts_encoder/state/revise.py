@@ -1,0 +1,83 @@
+"""How a state changes: rows arrive or are forgotten, and their dependants are judged again."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+import xxhash
+
+from sts_encoder.state.judge import Judgement, Means, judge
+from sts_encoder.state.pending import Arrivals, Pending
+from sts_encoder.state.retraining import with_fit_cells
+from sts_encoder.state.state import State
+from sts_encoder.state.tables import changes_schema, vectors_column
+
+CAUSES = ("forgotten", "edited", "keeper_forgotten", "keeper_edited")
+FORGOTTEN, EDITED, KEEPER_FORGOTTEN, KEEPER_EDITED = range(len(CAUSES))
+
+
+@dataclass(frozen=True)
+class Revision:
+    """The new `state`, not yet written. `judged` holds the serials that `judgement` is about."""
+
+    state: State
+    judged: np.ndarray
+    judgement: Judgement
+
+
+def revise(state: State, arrivals: Arrivals, forgotten: np.ndarray, request: str, means: Means) -> Revision:
+    """`forgotten` are serials. An arrival with a serial that the state knows is an edited row."""
+    arrived = np.asarray(arrivals.rows["serial"])
+    edited = arrived[arrived < state.manifest.serials]
+    gone = state.mark(np.concatenate([edited, forgotten]))
+    dependants = _dependants(state, gone)
+    pending = Pending.gather(state, arrivals, dependants, means.budget.scratch)
+    judgement = judge(state, ~(gone | state.mark(dependants)), pending, means)
+
+    serials = state.manifest.serials + len(arrived) - len(edited)
+    rows = [*pending.rows.columns, pending.texts.mapped, *vars(judgement.verdicts).values()]
+    fit = replace(state.manifest.fit, found=judgement.found)
+    revised = replace(
+        state,
+        manifest=replace(state.manifest, serials=serials, request=request, fit=fit),
+        rows=state.rows.extended(pa.record_batch(rows, schema=state.rows.schema), serials),
+        keepers=state.keepers.extended(_keeper_entries(state, pending, judgement), serials),
+        erased=forgotten,
+    )
+    changes = _changes(state, revised, forgotten, edited, dependants)
+    revised = with_fit_cells(replace(revised, changes=changes), means.progress)
+    return Revision(revised, pending.numbers("serial"), judgement)
+
+
+def request_of(command: str, numbers: np.ndarray) -> str:
+    """Tells whether a command is about the same rows as the one before it."""
+    return f"{command} {xxhash.xxh3_64_hexdigest(np.sort(numbers).data)}"
+
+
+def _dependants(state: State, gone: np.ndarray) -> np.ndarray:
+    if not gone.any():
+        return np.zeros(0, np.int64)
+    serials = state.rows.serial[state.live_rows & gone[state.rows.numbers("keeper")]]
+    return serials[~gone[serials]]
+
+
+def _keeper_entries(state: State, pending: Pending, judgement: Judgement) -> pa.RecordBatch:
+    """All rows that were encoded, to spare a copy: those that were removed are dead, and never written."""
+    rows, serials = judgement.rows, pending.numbers("serial")[judgement.novel]
+    homes = np.zeros(len(rows), np.int32) if state.cells is None else state.cells.route(rows.vectors, 1)[:, 0]
+    columns = [serials, rows.keys, rows.hashes, homes, vectors_column(rows.vectors)]
+    return pa.record_batch(columns, schema=state.keepers.schema)
+
+
+def _changes(
+    before: State, after: State, forgotten: np.ndarray, edited: np.ndarray, dependants: np.ndarray
+) -> pa.RecordBatch:
+    serials = np.sort(np.concatenate([forgotten, edited, dependants]))
+    old, new = (np.asarray(state.take("keeper", serials)) for state in (before, after))
+    is_forgotten = before.mark(forgotten)
+    tests = [is_forgotten[serials], before.mark(edited)[serials], is_forgotten[old]]
+    causes = np.select(tests, [FORGOTTEN, EDITED, KEEPER_FORGOTTEN], KEEPER_EDITED)
+    ids = [after.take("id", each) for each in (serials, old, new)]
+    ids[-1] = ids[-1].take(pa.array(np.arange(len(new)), mask=causes == FORGOTTEN))
+    changes = pa.record_batch([*ids, pa.array(CAUSES).take(causes)], schema=changes_schema(before.id_type))
+    return changes.filter((old != new) | (causes == FORGOTTEN))

@@ -1,0 +1,123 @@
+"""A state as a value: read from a folder, revised in memory, and written back as new files."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.neighbours import Cells
+from sts_encoder.state.folder import StateFolder
+from sts_encoder.state.log import ABSENT, Log, Part
+from sts_encoder.state.manifest import MODEL, Manifest, Rules, damaged
+from sts_encoder.state.tables import KEPT, cells_batch, cells_of, changes_schema, keepers_schema, rows_schema
+
+
+@dataclass(frozen=True)
+class State:
+    """`erased` holds the serials that are forgotten, but stay in the logs until they are saved."""
+
+    manifest: Manifest
+    encoder: Encoder
+    rows: Log
+    keepers: Log
+    cells: Cells | None
+    changes: pa.RecordBatch
+    erased: np.ndarray
+
+    @classmethod
+    def begin(cls, rules: Rules, encoder: Encoder) -> Self:
+        rows, keepers = (
+            Log(rows_schema(pa.large_string()), [], 0),
+            Log(keepers_schema(encoder.dimensions), [], 0),
+        )
+        manifest = Manifest(rules, encoder.fingerprint)
+        return cls(
+            manifest, encoder, rows, keepers, None, no_changes(pa.large_string()), np.zeros(0, np.int64)
+        )
+
+    @classmethod
+    def read(cls, folder: StateFolder) -> Self:
+        manifest = folder.manifest or Manifest.read(folder.path)
+        state = cls.begin(manifest.rules, Encoder.load(folder.path / MODEL))
+
+        def log(kind: str, schema: pa.Schema) -> Log:
+            parts = [Part(folder.read(name), name) for name in manifest.names(kind)]
+            if wrong := [str(part.name) for part in parts if part.batch.schema != schema]:
+                raise damaged(folder.path / wrong[0], "it has other columns than it should")
+            return Log(schema, parts, manifest.serials)
+
+        rows, cells, changes = (
+            [*map(folder.read, manifest.names(kind))] for kind in ("rows", "cells", "changes")
+        )
+        id_type = rows[0]["id"].type if rows else state.id_type
+        return replace(
+            state,
+            manifest=manifest,
+            rows=log("rows", rows_schema(id_type)),
+            keepers=log("keepers", state.keepers.schema),
+            cells=cells_of(cells[0]) if cells else None,
+            changes=changes[0] if changes else no_changes(id_type),
+        )
+
+    @property
+    def id_type(self) -> pa.DataType:
+        return self.rows.schema.field("id").type
+
+    @cached_property
+    def live_rows(self) -> np.ndarray:
+        """For each entry in `rows`, whether it says how a row stands now."""
+        return self.rows.is_last & ~self.mark(self.erased)[self.rows.serial]
+
+    @cached_property
+    def live_keepers(self) -> np.ndarray:
+        is_kept = self.mark(self.rows.serial[self.live_rows & (self.rows.numbers("verdict") == KEPT)])
+        return self.keepers.is_last & is_kept[self.keepers.serial]
+
+    @property
+    def row_count(self) -> int:
+        return int(np.count_nonzero(self.live_rows))
+
+    def mark(self, serials: np.ndarray) -> np.ndarray:
+        """A flag for every serial, set for these."""
+        flags = np.zeros(self.rows.serials, bool)
+        flags[serials] = True
+        return flags
+
+    def take(self, column: str, serials: np.ndarray) -> pa.Array:
+        return self.rows.take(column, self.rows.position_of[serials])
+
+    def serials_at(self, places: pa.ChunkedArray, count: int) -> np.ndarray:
+        """The serials of `count` wanted ids, or ABSENT, given the place among them of each entry's id."""
+        found = np.asarray(places.fill_null(ABSENT))
+        entries = np.flatnonzero(found != ABSENT)
+        serials = np.full(count, ABSENT)
+        serials[found[entries]] = self.rows.serial[entries]
+        return serials
+
+    def save(self, folder: StateFolder, *, compact: bool = False) -> Manifest:
+        """Writes the files that differ from the folder's, and returns the manifest that would commit them."""
+        names = self.manifest.names(MODEL) or folder.write_model(self.encoder)
+        is_doomed = self.mark(self.erased) | compact
+        for kind, log, live in [
+            ("rows", self.rows, self.live_rows),
+            ("keepers", self.keepers, self.live_keepers),
+        ]:
+            names += log.save(partial(folder.write, kind), live, is_doomed[log.serial])
+        if self.cells is not None:
+            names += self.manifest.names("cells") or [folder.write("cells", cells_batch(self.cells))]
+        if len(self.changes):
+            names.append(folder.write("changes", self.changes))
+        return folder.with_files(self.manifest, names)
+
+
+def no_changes(id_type: pa.DataType) -> pa.RecordBatch:
+    return pa.RecordBatch.from_pylist([], changes_schema(id_type))
+
+
+def without_files(manifest: Manifest, kind: str) -> Manifest:
+    return replace(
+        manifest, files={name: entry for name, entry in manifest.files.items() if not name.startswith(kind)}
+    )

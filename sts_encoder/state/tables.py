@@ -1,0 +1,66 @@
+"""The tables of format version 1. Changing anything here makes a new version."""
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.neighbours import Cells
+
+KEPT, EXACT_COPY, NEAR_COPY, BLANK_TEXT = range(4)
+
+
+def rows_schema(id_type: pa.DataType) -> pa.Schema:
+    """Every row. `serial` numbers ids in the order of their first judging, and `keeper` is a serial."""
+    return pa.schema(
+        {
+            "serial": pa.int64(),
+            "id": id_type,
+            "first_run": pa.int32(),
+            "hash": pa.uint64(),  # of the normal form, or 0 for a blank text
+            "group": pa.uint64(),
+            "text": pa.large_string(),
+            "keeper": pa.int64(),
+            "score": pa.float32(),
+            "verdict": pa.uint8(),
+        }
+    )
+
+
+def keepers_schema(dimensions: int) -> pa.Schema:
+    """The kept rows alone have vectors, since nothing is matched against a removed row."""
+    return pa.schema(
+        {
+            "serial": pa.int64(),
+            "key": pa.uint64(),  # group and guard
+            "hash": pa.uint64(),
+            "home": pa.int32(),  # a cell
+            "vector": pa.list_(pa.float16(), dimensions),
+        }
+    )
+
+
+def changes_schema(id_type: pa.DataType) -> pa.Schema:
+    """The cluster ids that the last commit changed. A forgotten row's `cluster_id` is null."""
+    return pa.schema({"id": id_type, "old_cluster_id": id_type, "cluster_id": id_type, "cause": pa.string()})
+
+
+def vectors_column(vectors: np.ndarray) -> pa.Array:
+    return pa.FixedSizeListArray.from_arrays(vectors.reshape(-1), vectors.shape[1])
+
+
+def vectors_of(batch: pa.RecordBatch) -> np.ndarray:
+    return np.asarray(batch["vector"].flatten()).reshape(len(batch), -1)
+
+
+def cells_batch(cells: Cells) -> pa.RecordBatch:
+    """One row, with each array flat in a list."""
+    arrays = cells.arrays().items()
+    return pa.record_batch(
+        {name: pa.ListArray.from_arrays([0, each.size], each.ravel()) for name, each in arrays}
+    )
+
+
+def cells_of(batch: pa.RecordBatch) -> Cells:
+    arrays = {name: np.asarray(batch[name].flatten()) for name in batch.schema.names}
+    for name in ("regions", "centroids"):
+        arrays[name] = arrays[name].reshape(-1, len(arrays["centre"]))
+    return Cells(**arrays)

@@ -1,0 +1,117 @@
+"""What `sts state` does: describes a state, erases rows from it, and compacts it."""
+
+import tempfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.corpus.locations import PathLike
+from sts_encoder.dedup.memory import Budget
+from sts_encoder.dedup.order import written_ids
+from sts_encoder.progress import Progress
+from sts_encoder.state.engine import LocalEngine
+from sts_encoder.state.folder import existing, reading, writing
+from sts_encoder.state.judge import Means
+from sts_encoder.state.keepers import pooled_plan
+from sts_encoder.state.log import ABSENT
+from sts_encoder.state.manifest import FORMAT_VERSION, Manifest
+from sts_encoder.state.pending import Arrivals
+from sts_encoder.state.retraining import retrained
+from sts_encoder.state.revise import request_of, revise
+from sts_encoder.state.state import State, no_changes, without_files
+from sts_encoder.text.normalise import hash_texts
+
+
+@dataclass(frozen=True)
+class Forgetting:
+    """`changes` lists the rows erased and the cluster ids that moved; `unknown` the ids not found."""
+
+    changes: pa.Table
+    unknown: pa.Array
+    rows_left: int
+
+
+def describe(path: PathLike) -> dict[str, Any]:
+    """Checks every file of a state, and says what it holds. Works beside a running job."""
+    folder = reading(path)
+    state = State.read(folder)
+    manifest, plan = state.manifest, pooled_plan(state.manifest.fit.found)
+    kept = int(np.count_nonzero(state.live_rows & (state.rows.numbers("keeper") == state.rows.serial)))
+    return {
+        "path": str(folder.path),
+        "format_version": FORMAT_VERSION,
+        "rows": state.row_count,
+        "kept": kept,
+        "removed": state.row_count - kept,
+        "outdated_entries": len(state.rows) - state.row_count,
+        "files": len(manifest.files),
+        "bytes": _bytes(manifest),
+        "model_fingerprint": manifest.model_fingerprint,
+        "normaliser_version": manifest.normaliser_version,
+        "guard_version": manifest.guard_version,
+        "settings": asdict(manifest.rules),
+        "cells": 0 if state.cells is None else len(state.cells),
+        "estimated_recall": plan.recall,
+        "recall_pairs": plan.recall_pairs,
+        "runs": manifest.runs,
+    }
+
+
+def id_column_of(path: PathLike) -> str:
+    return Manifest.read(existing(path)).rules.id_column
+
+
+@contextmanager
+def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) -> Iterator[Forgetting]:
+    """Erases rows and judges their dependants again. `ids` may be given as people type them.
+
+    The list of changes names erased ids, so the state holds it only until the block, which should pass it
+    on, has ended. If the block does not end, the same call lists them again.
+    """
+    with writing(path) as folder, tempfile.TemporaryDirectory() as scratch:
+        state = State.read(folder)
+        wanted = pc.unique(written_ids(ids).drop_null())
+        stored = written_ids(state.rows.column("id"))
+        serials = state.serials_at(pc.index_in(stored, value_set=wanted), len(wanted))
+        manifest, request = state.manifest, request_of("forget", hash_texts(wanted))
+        if (serials != ABSENT).any():
+            means = Means(LocalEngine(), Budget(None, Path(scratch)), progress, manifest.rules.exact)
+            state = revise(state, Arrivals.none(state), serials[serials != ABSENT], request, means).state
+            with progress.stage("write state"):
+                manifest = state.save(folder)
+                folder.commit(manifest)
+        changes = state.changes if manifest.request == request else no_changes(state.id_type)
+        erased = written_ids(changes.filter(changes["cluster_id"].is_null())["id"])
+        yield Forgetting(
+            pa.table(changes), wanted.filter(pc.invert(pc.is_in(wanted, erased))), state.row_count
+        )
+        # A snapshot's list, too, may name these ids.
+        if manifest.names("changes"):
+            folder.commit(
+                folder.with_files(replace(manifest, request=None), without_files(manifest, "changes").files)
+            )
+
+
+def compact(path: PathLike, progress: Progress) -> tuple[int, int]:
+    """Writes the present rows alone, in few files and with new cells. Returns the bytes before and after."""
+    with writing(path) as folder:
+        state = State.read(folder)
+        before = _bytes(state.manifest)
+        state = replace(
+            state, manifest=replace(state.manifest, request=None), changes=no_changes(state.id_type)
+        )
+        state = retrained(state, progress)
+        with progress.stage("write state"):
+            manifest = state.save(folder, compact=True)
+            folder.commit(manifest)
+    return before, _bytes(manifest)
+
+
+def _bytes(manifest: Manifest) -> int:
+    return sum(entry["bytes"] for entry in manifest.files.values())
