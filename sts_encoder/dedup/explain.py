@@ -3,13 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.corpus import Source, join_texts
 from sts_encoder.dedup.order import comparable, written_ids
 from sts_encoder.dedup.saved import SavedRun
-from sts_encoder.dedup.tables import free_name
+from sts_encoder.dedup.tables import free_name, take_rows
 from sts_encoder.errors import InputError
 from sts_encoder.progress import printable
 from sts_encoder.text.guard import guard_tokens
@@ -119,7 +120,10 @@ def _find_row(run: SavedRun, row_id: str) -> tuple[int, Record]:
 
 def _rows_where(source: Source, column: str, *values: object) -> pa.Table:
     wanted = comparable(pa.array(values, source.schema.field(column).type))
-    found = [batch.filter(pc.is_in(comparable(batch[column]), wanted)) for batch in source.batches()]
+    found = [
+        take_rows(batch, np.flatnonzero(pc.is_in(comparable(batch[column]), wanted)))
+        for batch in source.batches()
+    ]
     return pa.Table.from_batches(found, source.schema)
 
 

@@ -1,10 +1,13 @@
 """The local engine: runs the stages on this machine's cores."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
 
 from sts_encoder.corpus import Corpus
 from sts_encoder.dedup.assemble import build_outcome, with_misses
-from sts_encoder.dedup.collapse import collapse
+from sts_encoder.dedup.collapse import Distinct, collapse
 from sts_encoder.dedup.job import Job
 from sts_encoder.dedup.keys import combine_keys
 from sts_encoder.dedup.linkage import Links, deciding_pairs, link
@@ -29,66 +32,84 @@ def run_local(job: Job, progress: Progress) -> Report:
     reference = None if job.against is None else open_reference(job)
     sources = [each.source for each in (corpus, reference) if each is not None]
     output = job.destination.folder(corpus.source.stem, [*sources, *job.other_inputs()])
-    for warning in (warning for source in sources for warning in source.warnings):
-        progress.warn(warning)
+    if job.settings.unit == "sentence":
+        job = replace(job, settings=sentence_settings(job.settings, corpus))
     description = describe_job(
         job,
         threshold=job.settings.threshold_or(encoder.threshold),
         fingerprint=encoder.fingerprint,
         text_columns=corpus.text_columns,
         id_column=corpus.id_column,
-    )
+    ) | {"output": output.location.label, "rejected_rows": corpus.source.rejects.num_rows}
     with output.staged() as folder:
-        budget = Budget(job.memory, folder.parent)
-        corpus.source.save_rejects(folder / "rejects.csv")
-        description |= {"output": output.location.label, "rejected_rows": corpus.source.rejects.num_rows}
+        run = _Run(job, encoder, Budget(job.memory, folder.parent), progress)
+        corpus = run.admit(corpus, folder / "rejects.csv")
         if reference is not None:
-            reference.source.save_rejects(folder / "reference-rejects.csv")
-        if job.settings.unit == "sentence":
-            job = replace(job, settings=sentence_settings(job.settings, corpus))
-            description["settings"] |= {"keep": job.settings.keep, "group_by": list(job.settings.group_by)}
-            corpus = sentence_corpus(corpus, budget.scratch / "sentences.parquet", progress)
-            reference = reference and sentence_corpus(
-                reference, budget.scratch / "reference.parquet", progress
-            )
-        budget.admit(corpus.num_rows + (reference.num_rows if reference else 0))
-        outcome = _judge(job, corpus, reference, encoder, budget, progress)
+            reference = run.admit(reference, folder / "reference-rejects.csv")
+        outcome = run.judge(corpus, reference)
         return write_run(folder, corpus, outcome, description, job.destination, progress, job.max_removed)
 
 
-def _judge(
-    job: Job, corpus: Corpus, reference: Corpus | None, encoder: Encoder, budget: Budget, progress: Progress
-) -> Outcome:
-    settings, threshold = job.settings, job.settings.threshold_or(encoder.threshold)
-    distinct = collapse(corpus, settings, budget.scratch, progress)
-    warn_of_language(distinct, encoder, progress)
-    guards = guard_rows(distinct.texts, distinct.rows, settings.guard, progress)
-    if job.embeddings is None:
-        vectors = encode_rows(distinct.texts, distinct.rows, encoder, budget, progress)
-    else:
-        vectors = load_vectors(job.embeddings, distinct, corpus.ids, encoder, budget, progress)
-    rows, groups = Rows(vectors, guards, distinct.hashes), distinct.groups.copy()
-    leaks = reference and find_leaks(rows, reference, settings, encoder, budget, progress)
-    if leaks is not None:
-        # In a group of its own a leaked row matches nothing more, and no vector has to be moved.
-        groups[leaks.pairs.a] = combine_keys(groups[leaks.pairs.a], distinct.hashes[leaks.pairs.a])
-        if settings.only_against:
-            no_pairs, no_links = Pairs.concat([]), Links.none(len(distinct))
-            return build_outcome(corpus, distinct, settings, no_pairs, no_links, leaks, leaks.search)
-    pairs, links, search = _match(
-        replace(rows, keys=combine_keys(groups, guards)), settings, threshold, progress
-    )
-    outcome = build_outcome(corpus, distinct, settings, pairs, links, leaks, search)
-    with progress.stage("sample"):
-        misses = sample_misses(replace(rows, keys=groups), guards, threshold)
-    return with_misses(outcome, misses, distinct.rows, settings.guard)
+@dataclass(frozen=True)
+class _Run:
+    job: Job
+    encoder: Encoder
+    budget: Budget
+    progress: Progress
 
+    @property
+    def settings(self) -> Settings:
+        return self.job.settings
 
-def _match(
-    rows: Rows, settings: Settings, threshold: float, progress: Progress
-) -> tuple[Pairs, Links, Search]:
-    join = self_join(rows, threshold, exact=settings.exact, progress=progress)
-    with progress.stage("cluster"):
-        pairs = deciding_pairs(rows, join, settings.linkage, threshold)
-        links = link(len(rows), pairs, settings.linkage).scored_against_keepers(rows.vectors)
-    return pairs, links, Search(join.plan.recall, join.plan.recall_pairs, pairs_thinned=len(join.dense) > 0)
+    @property
+    def threshold(self) -> float:
+        return self.settings.threshold_or(self.encoder.threshold)
+
+    def admit(self, corpus: Corpus, rejects: Path) -> Corpus:
+        """Reports what went wrong in reading, and gives the units to compare if there is room for them."""
+        for warning in corpus.source.warnings:
+            self.progress.warn(warning)
+        corpus.source.save_rejects(rejects)
+        if self.settings.unit == "sentence":
+            corpus = sentence_corpus(corpus, self.budget.scratch, self.progress)
+        self.budget.admit(corpus.num_rows)
+        return corpus
+
+    def judge(self, corpus: Corpus, reference: Corpus | None) -> Outcome:
+        distinct = collapse(corpus, self.settings, self.budget.scratch, self.progress)
+        warn_of_language(distinct, self.encoder, self.progress)
+        rows, groups, leaks = self._encode(corpus, distinct), distinct.groups, None
+        if reference is not None:
+            leaks = find_leaks(rows, reference, self.settings, self.encoder, self.budget, self.progress)
+            if self.settings.only_against:
+                pairs, links = Pairs.concat([]), Links.none(len(distinct))
+                return build_outcome(corpus, distinct, self.settings, pairs, links, leaks, leaks.search)
+            # In a group of its own a leaked row matches nothing more, and no vector has to be moved.
+            groups = np.where(
+                np.isin(np.arange(len(rows)), leaks.pairs.a), combine_keys(groups, rows.hashes), groups
+            )
+        pairs, links, search = self._match(replace(rows, keys=combine_keys(groups, rows.keys)))
+        with self.progress.stage("sample"):
+            misses = sample_misses(replace(rows, keys=groups), rows.keys, self.threshold)
+        del rows  # The vectors are most of the memory.
+        if leaks is not None:
+            search = search.with_lower_recall(leaks.search)
+        outcome = build_outcome(corpus, distinct, self.settings, pairs, links, leaks, search)
+        return with_misses(outcome, misses, distinct.rows, self.settings.guard)
+
+    def _encode(self, corpus: Corpus, distinct: Distinct) -> Rows:
+        """The distinct texts' vectors, keyed by the guard."""
+        guards = guard_rows(distinct.texts, distinct.rows, self.settings.guard, self.progress)
+        means = (self.encoder, self.budget, self.progress)
+        if self.job.embeddings is None:
+            vectors = encode_rows(distinct.texts, distinct.rows, *means)
+        else:
+            vectors = load_vectors(self.job.embeddings, distinct, corpus.ids, *means)
+        return Rows(vectors, guards, distinct.hashes)
+
+    def _match(self, rows: Rows) -> tuple[Pairs, Links, Search]:
+        join = self_join(rows, self.threshold, exact=self.settings.exact, progress=self.progress)
+        with self.progress.stage("cluster"):
+            pairs = deciding_pairs(rows, join, self.settings.linkage, self.threshold)
+            links = link(len(rows), pairs, self.settings.linkage).scored_against_keepers(rows.vectors)
+        return pairs, links, Search(join.plan.recall, join.plan.recall_pairs, len(join.dense) > 0)

@@ -1,7 +1,7 @@
 """All that an engine has found out, in the form from which the outputs are written."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pyarrow as pa
@@ -21,6 +21,13 @@ class Search:
     guard_refusals: int | None = None
     guard_refusal_share: float | None = None
 
+    def with_lower_recall(self, other: "Search") -> "Search":
+        """A run that searched twice, as under `--against`, reports the lower of its estimates."""
+        lower = min(
+            self, other, key=lambda search: (search.estimated_recall is None, search.estimated_recall or 0)
+        )
+        return replace(self, estimated_recall=lower.estimated_recall, recall_pairs=lower.recall_pairs)
+
 
 @dataclass(frozen=True)
 class Outcome:
@@ -33,3 +40,4 @@ class Outcome:
     search: Search = field(default_factory=Search)
     apart: Sequence[Pair] = ()  # sampled pairs just below the threshold
     refused: Sequence[Pair] = ()  # sampled pairs that only the guard kept apart
+    more_tables: dict[str, pa.Table] = field(default_factory=dict)  # written beside the others, by name

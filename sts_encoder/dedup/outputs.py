@@ -15,7 +15,7 @@ from sts_encoder.dedup.evidence import gather_report
 from sts_encoder.dedup.job import Destination
 from sts_encoder.dedup.outcome import Outcome
 from sts_encoder.dedup.summary import check_removed_share, count_rows, finish_run
-from sts_encoder.dedup.tables import free_name, removed_rows
+from sts_encoder.dedup.tables import free_name, removed_rows, take_rows
 from sts_encoder.errors import RunError
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Advance, Progress
@@ -80,7 +80,7 @@ class _Table(ExitStack):
 
 def _write_tables(folder: Path, outcome: Outcome, destination: Destination) -> int:
     escaped = 0
-    for name, rows in [("clusters", outcome.clusters), ("pairs", outcome.pairs)]:
+    for name, rows in [("clusters", outcome.clusters), ("pairs", outcome.pairs), *outcome.more_tables.items()]:
         with _Table(folder / name, rows.schema, destination) as table:
             for batch in rows.to_batches(_ROWS_PER_WRITE):
                 table.write(batch)
@@ -94,11 +94,11 @@ def _write_rows(
     def split(numbered: tuple[int, pa.RecordBatch]) -> tuple[pa.RecordBatch, pa.RecordBatch]:
         start, rows = numbered
         clusters = _as_batch(outcome.clusters.slice(start, len(rows)))
-        gone = np.flatnonzero(~clusters["kept"].to_numpy(zero_copy_only=False))
+        is_kept = clusters["kept"].to_numpy(zero_copy_only=False)
+        gone = np.flatnonzero(~is_kept)
         matches, has_ids = outcome.match_texts(start + gone), corpus.id_column is not None
-        return rows.filter(clusters["kept"]), removed_rows(
-            rows.take(gone), clusters.take(gone), matches, has_ids
-        )
+        removed = removed_rows(take_rows(rows, gone), clusters.take(gone), matches, has_ids)
+        return take_rows(rows, np.flatnonzero(is_kept)), removed
 
     no_kept, no_removed = split((0, _as_batch(corpus.source.schema.empty_table())))
     with (

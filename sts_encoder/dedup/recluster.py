@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus
+from sts_encoder.corpus import Corpus, open_source
 from sts_encoder.corpus.locations import PathLike
 from sts_encoder.dedup.assemble import build_outcome, with_misses
 from sts_encoder.dedup.collapse import Distinct, collapse
@@ -99,7 +99,9 @@ def _restore_input(run: SavedRun) -> tuple[Corpus, pa.Table]:
         order = np.argsort(np.argsort(~clusters["kept"].to_numpy(), kind="stable"))
     else:
         order = _rows_of(clusters["id"], rows[run.id_column], run)
-    return Corpus.open(rows.take(order), text_column=run.text_columns, id_column=run.id_column), removed
+    return Corpus.open(
+        open_source(rows).take(order), text_column=run.text_columns, id_column=run.id_column
+    ), removed
 
 
 def _rows_of(wanted: pa.ChunkedArray, ids: pa.Array | pa.ChunkedArray, run: SavedRun) -> np.ndarray:

@@ -41,7 +41,8 @@ class SavedRun:
     @property
     def settings(self) -> Settings:
         stored = {each.name: self.summary["settings"][each.name] for each in fields(Settings)}
-        return Settings(**stored | {"group_by": tuple(stored["group_by"])})
+        stored["group_by"] = tuple(stored["group_by"])
+        return Settings(**stored)
 
     @property
     def text_columns(self) -> list[str]:

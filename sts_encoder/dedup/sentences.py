@@ -1,5 +1,6 @@
 """`--unit sentence`: turns a corpus of documents into a corpus of their sentences."""
 
+import tempfile
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -11,7 +12,7 @@ import pyarrow.compute as pc
 from sts_encoder.corpus import Corpus, TableWriter, check_text_lengths, join_texts
 from sts_encoder.dedup.order import written_ids
 from sts_encoder.dedup.settings import Settings
-from sts_encoder.dedup.tables import free_name
+from sts_encoder.dedup.tables import free_name, take_rows
 from sts_encoder.progress import Progress
 from sts_encoder.text.sentences import split_sentences
 
@@ -19,9 +20,10 @@ PLACE_COLUMNS = ("document_id", "start", "end")
 _OWN_COLUMNS = ("id", *PLACE_COLUMNS, "text")
 
 
-def sentence_corpus(corpus: Corpus, file: Path, progress: Progress) -> Corpus:
+def sentence_corpus(corpus: Corpus, scratch: Path, progress: Progress) -> Corpus:
     """Writes the sentences to a scratch file, and opens that."""
     columns, start = (corpus.text_columns, corpus.id_column), 0
+    file = Path(tempfile.mkdtemp(dir=scratch), "sentences.parquet")
     no_rows = pa.RecordBatch.from_pylist([], corpus.source.schema)
     schema = sentence_rows(no_rows, corpus.ids[:0], *columns).schema
     with progress.stage("split", corpus.num_rows) as advance, TableWriter(file, schema) as writer:
@@ -45,9 +47,11 @@ def sentence_rows(
     starts, colon = spans["start"].cast(pa.large_string()), pa.scalar(":", pa.large_string())
     own = [pc.binary_join_element_wise(written_ids(document_ids), starts, colon), document_ids]
     columns = dict(zip(_OWN_COLUMNS, [*own, spans["start"], spans["end"], spans["text"]], strict=True))
-    for name, new_name in carried_columns(documents.schema.names, text_columns, id_column).items():
-        if name != id_column:
-            columns[new_name] = documents[name].take(spans["row"])
+    carried = carried_columns(documents.schema.names, text_columns, id_column)
+    others = take_rows(
+        documents.select([name for name in carried if name != id_column]), spans["row"].to_numpy()
+    )
+    columns |= {carried[name]: others[name] for name in others.schema.names}
     return pa.record_batch(columns)
 
 

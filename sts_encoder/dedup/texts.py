@@ -36,6 +36,11 @@ class TextStore:
             len(self._offsets) - 1, pa.py_buffer(self._offsets), pa.py_buffer(self._map)
         )
 
+    @property
+    def mapped(self) -> pa.LargeStringArray:
+        """All texts, not copied."""
+        return self._texts
+
     def take(self, rows: np.ndarray | pa.Array) -> pa.LargeStringArray:
         texts = self._texts.take(rows)
         # Pages once read would otherwise count as this process's memory until it ends.
