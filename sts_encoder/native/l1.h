@@ -52,51 +52,70 @@ static inline void prefetch_row(const half *vector, int64_t dimensions) {
     for (int64_t i = 0; i < dimensions; i += 32) __builtin_prefetch(vector + i);
 }
 
+typedef struct {
+    int64_t from;
+    float spread, centre[CHUNK];
+} Chunk;
+
 /* A code is one byte per dimension: 128 + (value - centre) * scale, rounded down and clipped. */
 typedef struct {
     int64_t dimensions, width;
-    float scale, *centre;
+    float scale;
+    Chunk *chunks; /* in the order in which they are coded */
 } Grid;
 
 static inline Grid new_grid(int64_t dimensions) {
-    int64_t width = (dimensions + CHUNK - 1) / CHUNK * CHUNK;
-    return (Grid){dimensions, width, 1, calloc(width, sizeof(float))};
+    int64_t chunks = (dimensions + CHUNK - 1) / CHUNK;
+    return (Grid){dimensions, chunks * CHUNK, 1, calloc(chunks, sizeof(Chunk))};
 }
 
-/* Spans four standard deviations of some rows. A poor fit only costs time: the bound holds on any grid. */
-static inline void fit_grid(Grid *grid, const half *const *rows, int64_t count) {
-    f32x8 squares = {0};
+static inline Chunk fit_chunk(const half *const *rows, int64_t count, int64_t from, int64_t dimensions) {
+    f32x8 mean[4] = {{0}}, squares = {0};
     half spare[CHUNK];
-    for (int64_t from = 0; from < grid->width; from += CHUNK) {
-        f32x8 mean[4] = {{0}};
-        for (int64_t row = 0; row < count; row++) {
-            const half *values = chunk_of(rows[row], from, grid->dimensions, spare);
-            for (int i = 0; i < 4; i++) mean[i] += widen(values + 8 * i) * (1.0f / count);
-        }
-        for (int64_t row = 0; row < count; row++) {
-            const half *values = chunk_of(rows[row], from, grid->dimensions, spare);
-            for (int i = 0; i < 4; i++) {
-                f32x8 offset = widen(values + 8 * i) - mean[i];
-                squares += offset * offset;
-            }
-        }
-        memcpy(grid->centre + from, mean, sizeof mean);
+    for (int64_t row = 0; row < count; row++) {
+        const half *values = chunk_of(rows[row], from, dimensions, spare);
+        for (int i = 0; i < 4; i++) mean[i] += widen(values + 8 * i) * (1.0f / count);
     }
-    float total = 0;
-    for (int i = 0; i < 8; i++) total += squares[i];
-    grid->scale = 32 / fmaxf(sqrtf(total / (count * grid->dimensions)), 1e-8f);
+    for (int64_t row = 0; row < count; row++) {
+        const half *values = chunk_of(rows[row], from, dimensions, spare);
+        for (int i = 0; i < 4; i++) {
+            f32x8 offset = widen(values + 8 * i) - mean[i];
+            squares += offset * offset;
+        }
+    }
+    Chunk chunk = {.from = from};
+    for (int i = 0; i < 8; i++) chunk.spread += squares[i];
+    memcpy(chunk.centre, mean, sizeof mean);
+    return chunk;
+}
+
+static inline int widest_first(const void *a, const void *b) {
+    float left = ((const Chunk *)a)->spread, right = ((const Chunk *)b)->spread;
+    return (left < right) - (left > right);
+}
+
+/* Spans four standard deviations of some rows, and codes first the dimensions in which they differ most.
+ * A poor fit only costs time: the bound holds on any grid. */
+static inline void fit_grid(Grid *grid, const half *const *rows, int64_t count) {
+    float spread = 0;
+    for (int64_t c = 0; c < grid->width / CHUNK; c++) {
+        grid->chunks[c] = fit_chunk(rows, count, c * CHUNK, grid->dimensions);
+        spread += grid->chunks[c].spread;
+    }
+    qsort(grid->chunks, grid->width / CHUNK, sizeof(Chunk), widest_first);
+    grid->scale = 32 / fmaxf(sqrtf(spread / (count * grid->dimensions)), 1e-8f);
 }
 
 /* Writes a code in groups of 8 bytes, `stride` apart. The builds order a chunk's bytes differently. */
 static inline void write_code(const Grid *grid, const half *vector, uint8_t *code, int64_t stride) {
     const int64_t dimensions = grid->dimensions;
-    const float scale = grid->scale, *centres = grid->centre;
+    const float scale = grid->scale;
     half spare[CHUNK];
-    for (int64_t from = 0; from < dimensions; from += CHUNK) {
-        const half *values = chunk_of(vector, from, dimensions, spare);
+    for (const Chunk *chunk = grid->chunks, *end = chunk + grid->width / CHUNK; chunk < end; chunk++) {
+        const half *values = chunk_of(vector, chunk->from, dimensions, spare);
         f32x8 steps[4], centre;
         for (int i = 0; i < 4; i++) {
-            memcpy(&centre, centres + from + 8 * i, sizeof centre);
+            memcpy(&centre, chunk->centre + 8 * i, sizeof centre);
             steps[i] = (widen(values + 8 * i) - centre) * scale;
         }
         uint8_t bytes[CHUNK];
@@ -181,15 +200,4 @@ static inline uint32_t scan_panel(const uint8_t *panel, uint32_t slots, const ui
     }
 #endif
     return near & slots;
-}
-
-/* Puts `entry` in place of the largest of a max-heap. Other threads may read the top meanwhile. */
-static inline void replace_top(uint64_t *heap, int64_t size, uint64_t entry) {
-    int64_t at = 0;
-    for (int64_t child = 1; child < size; at = child, child = 2 * at + 1) {
-        child += child + 1 < size && heap[child + 1] > heap[child];
-        if (heap[child] <= entry) break;
-        __atomic_store_n(heap + at, heap[child], __ATOMIC_RELAXED);
-    }
-    __atomic_store_n(heap + at, entry, __ATOMIC_RELAXED);
 }

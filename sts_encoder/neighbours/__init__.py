@@ -3,8 +3,8 @@
 from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.cells import Cells, training_size
 from sts_encoder.neighbours.dense import keeper_pairs, spanning_pairs
-from sts_encoder.neighbours.join import Join, cross_join, join_buckets, self_join
-from sts_encoder.neighbours.layout import SMALL_PARTITION, Layout
+from sts_encoder.neighbours.join import Join, cross_join, join_buckets, self_join, settle_plan
+from sts_encoder.neighbours.layout import SMALL_PARTITION, Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs, pair_distances, pair_scores
 from sts_encoder.neighbours.recall import (
     Plan,
@@ -28,6 +28,7 @@ __all__ = [
     "Pairs",
     "Plan",
     "Rows",
+    "bucket_labels",
     "choose_cross_plan",
     "choose_plan",
     "cross_join",
@@ -40,9 +41,11 @@ __all__ = [
     "sample_matches",
     "sample_size",
     "self_join",
+    "settle_plan",
     "sort_by_bucket",
     "spanning_pairs",
     "tally_matches",
     "tally_pairs",
     "training_size",
+    "visits",
 ]

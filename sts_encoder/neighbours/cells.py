@@ -10,13 +10,14 @@ from sts_encoder.machine import map_on_threads
 from sts_encoder.native import Kernel
 from sts_encoder.neighbours.rows import Rows, as_halves, lowest_hashes
 
-CELL_ROWS = 512
+CELL_ROWS = 256
 SAMPLES_PER_CELL = 24
+SAMPLES_PER_REGION = 40
 MAX_CELLS = 16384
 HOT_CELL = 3  # a cell with this many times its share of the sample is split
 ITERATIONS = 6
-NEAR_REGIONS = 6
-NEAR_PROBES = 8  # found through the nearest regions; further probes compare with every cell
+NEAR_REGIONS = 12
+NEAR_PROBES = 24  # found through the nearest regions; further probes compare with every cell
 ROUTE_BATCH = 8192
 
 _kernel = Kernel("neighbours/route")
@@ -66,7 +67,8 @@ class Cells:
     def train(cls, sample: np.ndarray, row_count: int) -> Self:
         """Cells for `row_count` rows, from the vectors of the `training_size` rows with the lowest hashes."""
         sample, cells = as_halves(sample), _cell_count(row_count)
-        first = sample[: 64 * math.isqrt(cells) + 256].astype(np.float64)
+        region_count = min(2 * math.isqrt(cells), cells)
+        first = sample[: SAMPLES_PER_REGION * region_count].astype(np.float64)
         centre = first.mean(axis=0).astype(np.float32)
         scale = np.array([32 / max(np.sqrt(first.var(axis=0).mean()), 1e-8)], np.float32)
 
@@ -74,7 +76,7 @@ class Cells:
             points = np.clip(np.rint((vectors.astype(np.float32) - centre) * scale), -128, 127)
             return (_centroids(points, share) / scale + centre).astype(np.float16)
 
-        regions = cluster(first, len(first) / math.isqrt(cells))
+        regions = cluster(first, len(first) / region_count)
         homes = cls(centre, scale, regions[:1], regions, np.array([0, len(regions)])).route(sample, 1)[:, 0]
         used = np.unique(homes)
         parts = list(map_on_threads(lambda r: cluster(sample[homes == r], len(sample) / cells), used))
@@ -107,12 +109,11 @@ class Cells:
         return np.take_along_axis(both, (both < 0).argsort(axis=1, kind="stable")[:, :probes], axis=1)
 
     def _rank(self, vectors: np.ndarray, regions: int, probes: int) -> np.ndarray:
-        heaps = np.empty((len(vectors), probes), np.uint64)
+        best = np.empty((len(vectors), probes), np.uint64)
         grid = len(self.centre), self.centre, self.scale.item()
         levels = self.regions, len(self.regions), min(regions, len(self.regions)), self.centroids, self.starts
-        _kernel.route(vectors, len(vectors), *grid, *levels, probes, heaps)
-        heaps.sort(axis=1)
-        return heaps.astype(np.int32)
+        _kernel.route(vectors, len(vectors), *grid, *levels, probes, best)
+        return best.astype(np.int32)
 
 
 def _cell_count(row_count: int) -> int:

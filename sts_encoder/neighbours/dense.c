@@ -15,7 +15,7 @@ static Grid grid_for(const half *vectors, int64_t dimensions, const int64_t *row
     Grid grid = new_grid(dimensions);
     const half *sample[FIT_ROWS];
     for (int i = 0; i < FIT_ROWS; i++) sample[i] = vectors + rows[count * i / FIT_ROWS] * dimensions;
-    if (grid.centre) fit_grid(&grid, sample, FIT_ROWS);
+    if (grid.chunks) fit_grid(&grid, sample, FIT_ROWS);
     return grid;
 }
 
@@ -66,7 +66,7 @@ int64_t match_keepers(const half *vectors, int64_t dimensions, const int64_t *de
     Shelf keepers = new_shelf(vectors, &grid, dense_count);
     uint8_t *kept = malloc(count), *code = malloc(grid.width);
     int64_t *filled = calloc(dense_count, sizeof(int64_t));
-    int failed = !grid.centre || !keepers.rows || !keepers.panels || !kept || !code || !filled;
+    int failed = !grid.chunks || !keepers.rows || !keepers.panels || !kept || !code || !filled;
     for (int64_t at = 0; at < count && !failed; at++) {
         int64_t first = first_slots[at];
         matches[at] = -1;
@@ -78,7 +78,7 @@ int64_t match_keepers(const half *vectors, int64_t dimensions, const int64_t *de
         for (int64_t i = starts[at]; i < starts[at + 1] && kept[at]; i++) kept[at] = !kept[earlier[i]];
         if (kept[at] && first >= 0) shelve(keepers, first + filled[first]++, rows[at]);
     }
-    free(grid.centre), free(keepers.rows), free(keepers.panels), free(kept), free(code), free(filled);
+    free(grid.chunks), free(keepers.rows), free(keepers.panels), free(kept), free(code), free(filled);
     return -failed;
 }
 
@@ -98,7 +98,7 @@ int64_t link_stars(const half *vectors, int64_t dimensions, const int64_t *rows,
     Shelf leaders = new_shelf(vectors, &grid, stars), members = new_shelf(vectors, &grid, starts[stars]);
     uint8_t *code = malloc(grid.width);
     int64_t *parents = malloc(stars * sizeof(int64_t)), found = 0;
-    int failed = !grid.centre || !leaders.rows || !leaders.panels || !members.rows || !members.panels ||
+    int failed = !grid.chunks || !leaders.rows || !leaders.panels || !members.rows || !members.panels ||
                  !code || !parents;
     for (int64_t star = 0; star < stars && !failed; star++) {
         parents[star] = star;
@@ -120,7 +120,7 @@ int64_t link_stars(const half *vectors, int64_t dimensions, const int64_t *rows,
             }
         }
     }
-    free(grid.centre), free(leaders.rows), free(leaders.panels), free(members.rows), free(members.panels);
+    free(grid.chunks), free(leaders.rows), free(leaders.panels), free(members.rows), free(members.panels);
     free(code), free(parents);
     return failed ? -1 : found;
 }

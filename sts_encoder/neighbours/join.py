@@ -14,11 +14,11 @@ from sts_encoder.neighbours.recall import (
     choose_cross_plan,
     choose_plan,
     exact_nearest,
-    sample_size,
     tally_matches,
     tally_pairs,
+    tally_sample,
 )
-from sts_encoder.neighbours.rows import Rows, as_halves, lowest_hashes
+from sts_encoder.neighbours.rows import Rows, as_halves
 from sts_encoder.progress import Advance, Progress
 
 PASS_VISITS = 1 << 22  # bounds memory; each pass reads the vectors once more
@@ -40,29 +40,23 @@ def self_join(rows: Rows, threshold: float, *, exact: bool = False, progress: Pr
     with progress.stage("cells"):
         layout = Layout.brute_force() if exact else Layout.fit(rows)
     with progress.stage("recall"):
-        sample = rows.take(lowest_hashes(rows, sample_size(len(rows), len(rows))))
-        plan = _settle(
-            choose_plan(tally_matches(sample, rows, layout, threshold), len(rows)), layout, progress
-        )
+        tally = tally_sample(rows, len(rows), lambda sample: tally_matches(sample, rows, layout, threshold))
+        plan = settle_plan(choose_plan(tally, len(rows)), layout, progress)
     with progress.stage("route"):
-        near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
+        # Wider routes would take too much memory to keep, so each pass makes its own.
+        is_wide = plan.probes > NEAR_PROBES
+        routes = layout.route(rows.vectors, rows.keys, 1 if is_wide else plan.probes)
     with progress.stage("join", len(rows)) as advance:
-        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, near[:, 0]))
-        counts = np.zeros(len(rows), np.int32)
-        parts = []
+        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, routes[:, 0]))
+        counts, found = np.zeros(len(rows), np.int32), []
         for part in _passes(len(rows), plan.probes):
-            keys = rows.keys[part]
-            wide = plan.probes > NEAR_PROBES
+            keys, done = rows.keys[part], _in_rows(advance, part)
             visitors, labels = visits(
-                keys, layout.route(rows.vectors[part], keys, plan.probes) if wide else near[part]
+                keys, layout.route(rows.vectors[part], keys, plan.probes) if is_wide else routes[part]
             )
             visitors += part.start
-            parts.append(
-                buckets.within(
-                    rows.vectors, visitors, labels, threshold, plan.limit, counts, _in_rows(advance, part)
-                )
-            )
-        return Join(Pairs.concat(parts).undirected(), np.flatnonzero(counts > plan.limit), plan)
+            found.append(buckets.within(rows.vectors, visitors, labels, threshold, plan.limit, counts, done))
+        return Join(Pairs.concat(found).undirected(), np.flatnonzero(counts > plan.limit), plan)
 
 
 def cross_join(
@@ -83,10 +77,12 @@ def cross_join(
     progress = progress or Progress()
     with progress.stage("cells"):
         layout = Layout.brute_force() if exact else Layout.fit(base, cells)
+
+    def tally(sample: Rows) -> np.ndarray:
+        return tally_pairs(sample, base, exact_nearest(sample, base, threshold, k), layout, mutual=False)
+
     with progress.stage("recall"):
-        sample = queries.take(lowest_hashes(queries, sample_size(len(queries), len(base))))
-        tally = tally_pairs(sample, base, exact_nearest(sample, base, threshold, k), layout, mutual=False)
-        plan = _settle(choose_cross_plan(tally), layout, progress)
+        plan = settle_plan(choose_cross_plan(tally_sample(queries, len(base), tally)), layout, progress)
     with progress.stage("route"):
         if base_homes is None or not plan.probes:
             homes = layout.route(base.vectors, base.keys, min(plan.probes, 1))[:, 0]
@@ -114,7 +110,8 @@ def join_buckets(
     return buckets.within(vectors, np.arange(len(vectors)), labels, threshold, limit, counts), counts
 
 
-def _settle(plan: Plan, layout: Layout, progress: Progress) -> Plan:
+def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
+    """No probes where no key is large, and a warning where cells do not help."""
     if not len(layout.large_keys):
         return replace(plan, probes=0)
     if not plan.probes:

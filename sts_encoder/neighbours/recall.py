@@ -4,6 +4,7 @@ Search inside a bucket is exact, so a pair is found if and only if one row visit
 The sample therefore shows the recall of every width before the join is run, and it is run once.
 """
 
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -16,6 +17,9 @@ from sts_encoder.neighbours.rows import Rows, lowest_hashes
 
 TARGET_RECALL = 0.995
 MIN_TRUE_PAIRS = 100
+ENOUGH_TRUE_PAIRS = 500
+ROUND_QUERIES = 2048
+MAX_ROUNDS = 4
 PROBE_STEPS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
 MATCH_LIMIT = 2048
 THINNED_MATCH_LIMIT = 64
@@ -35,8 +39,14 @@ class Plan:
 
 
 def sample_size(queries: int, base_rows: int) -> int:
-    """Rows to search exactly: about a tenth of a large run's work, and more where that is next to nothing."""
-    return min(queries, 2048, max(queries // 64, (1 << 28) // max(base_rows, 1), 1))
+    """The most rows to search exactly: under a tenth of a large run's work, or next to no work at all."""
+    return min(queries, MAX_ROUNDS * ROUND_QUERIES, max(queries // 16, (1 << 28) // max(base_rows, 1), 1))
+
+
+def tally_sample(queries: Rows, base_rows: int, tally: Callable[[Rows], np.ndarray]) -> np.ndarray:
+    """Tallies the sample round by round, and skips the rounds that the plan would not look at."""
+    sample = lowest_hashes(queries, sample_size(len(queries), base_rows))
+    return _until_enough(tally(queries.take(rows)) for rows in _rounds(sample))
 
 
 def tally_matches(sample: Rows, batch: Rows, layout: Layout, threshold: float) -> np.ndarray:
@@ -79,6 +89,7 @@ def tally_pairs(sample: Rows, base: Rows, pairs: Pairs, layout: Layout, *, mutua
 
 def choose_plan(tally: np.ndarray, row_count: int) -> Plan:
     """For a self-join: the narrowest probing that reaches the target, and a limit that keeps pairs linear."""
+    tally = _until_enough(_rounds(tally))
     matches = tally.sum(axis=1)
     too_many = matches.sum() * row_count > 2 * max(1 << 22, 4 * row_count) * len(tally)
     limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
@@ -87,6 +98,7 @@ def choose_plan(tally: np.ndarray, row_count: int) -> Plan:
 
 def choose_cross_plan(tally: np.ndarray) -> Plan:
     """For a join in which only the queries probe: a pair has one chance to be found, so it starts wider."""
+    tally = _until_enough(_rounds(tally))
     return _narrowest(tally, int(tally.sum(axis=1).max(initial=0)), 2 * PROBE_STEPS[0])
 
 
@@ -104,6 +116,19 @@ def sample_matches(rows: Rows, threshold: float, queries: int = 512, k: int = 16
     pairs = exact_nearest(rows.take(sample), rows, threshold, k + 1)
     pairs = pairs.take(sample[pairs.a] != pairs.b)
     return Pairs(sample[pairs.a], pairs.b, pairs.score).take(pairs.ranks() < k)
+
+
+def _rounds(sampled: np.ndarray) -> list[np.ndarray]:
+    return np.split(sampled, range(ROUND_QUERIES, len(sampled), ROUND_QUERIES))
+
+
+def _until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
+    taken = []
+    for tally in tallies:
+        taken.append(tally)
+        if sum(each.sum() for each in taken) >= ENOUGH_TRUE_PAIRS:
+            break
+    return np.concatenate(taken)
 
 
 def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:

@@ -3,40 +3,49 @@
 
 #define BLOCK 2048 /* vectors routed together, so that a panel of centroids serves many from the cache */
 
-/* Offers centroids [first, end) to the heaps of the listed vectors. An entry is a sum above a centroid. */
+/* An entry is a sum above a centroid's number. Free of branches, which no processor could predict. */
+static inline void insert_sorted(uint64_t *best, int64_t k, uint64_t entry) {
+    for (int64_t i = 0; i < k; i++) {
+        uint64_t held = best[i];
+        best[i] = MIN(held, entry);
+        entry ^= held ^ best[i];
+    }
+}
+
+/* Offers centroids [first, end) to the lists of the k best of the listed vectors. */
 static void offer(const Grid *grid, const half *centroids, int64_t first, int64_t end, const uint8_t *codes,
-                  const uint16_t *listed, int64_t count, uint64_t *heaps, int64_t k, uint8_t *panel) {
+                  const uint16_t *listed, int64_t count, uint64_t *lists, int64_t k, uint8_t *panel) {
     for (int64_t start = first; start < end && count; start += PANEL) {
         for (int64_t c = start; c < MIN(start + PANEL, end); c++)
             write_slot(grid, centroids + c * grid->dimensions, panel, c - start);
         uint32_t slots = slots_between(start, start, end);
         for (int64_t i = 0; i < count; i++) {
-            uint64_t sums[PANEL], *heap = heaps + listed[i] * k;
+            uint64_t sums[PANEL], *best = lists + listed[i] * k;
             const uint8_t *code = codes + listed[i] * grid->width;
-            uint32_t near = scan_panel(panel, slots, code, grid->width, MIN(heap[0] >> 32, 1 << 30), 0, sums);
-            for (; near; near &= near - 1) {
-                int slot = __builtin_ctz(near);
-                uint64_t entry = sums[slot] << 32 | (start + slot);
-                if (entry < heap[0]) replace_top(heap, k, entry);
-            }
+            int32_t worst = MIN(best[k - 1] >> 32, 1 << 30);
+            for (uint32_t near = scan_panel(panel, slots, code, grid->width, worst, 0, sums); near; near &= near - 1)
+                insert_sorted(best, k, sums[__builtin_ctz(near)] << 32 | (start + __builtin_ctz(near)));
         }
     }
 }
 
-/* Fills a heap of k cells per vector from the cells of its `near` nearest regions. Unfilled entries are ~0. */
+/* Lists for each vector the k nearest cells of its `near` nearest regions. Unfilled entries are ~0. */
 int64_t route(const half *vectors, int64_t count, int64_t dimensions, const float *centre, double scale,
               const half *regions, int64_t region_count, int64_t near, const half *centroids,
-              const int64_t *starts, int64_t k, uint64_t *heaps) {
+              const int64_t *starts, int64_t k, uint64_t *lists) {
     Grid grid = new_grid(dimensions);
     uint8_t *codes = malloc(BLOCK * grid.width), *panel = new_panels(&grid, 0);
     uint64_t *chosen = malloc(BLOCK * near * sizeof(uint64_t));
     uint16_t everyone[BLOCK], *visitors = malloc(region_count * BLOCK * sizeof(uint16_t));
     int64_t *sizes = malloc(region_count * sizeof(int64_t));
-    int failed = !grid.centre || !codes || !panel || !chosen || !visitors || !sizes;
-    if (!failed) memcpy(grid.centre, centre, dimensions * sizeof(float));
+    int failed = !grid.chunks || !codes || !panel || !chosen || !visitors || !sizes;
+    for (int64_t from = 0; from < dimensions && !failed; from += CHUNK) {
+        grid.chunks[from / CHUNK].from = from;
+        memcpy(grid.chunks[from / CHUNK].centre, centre + from, MIN(CHUNK, dimensions - from) * sizeof(float));
+    }
     grid.scale = scale;
     for (int i = 0; i < BLOCK; i++) everyone[i] = i;
-    memset(heaps, 0xff, count * k * sizeof(uint64_t));
+    memset(lists, 0xff, count * k * sizeof(uint64_t));
 
     for (int64_t done = 0; done < count && !failed; done += BLOCK) {
         int64_t size = MIN(BLOCK, count - done);
@@ -51,8 +60,8 @@ int64_t route(const half *vectors, int64_t count, int64_t dimensions, const floa
         }
         for (int64_t r = 0; r < region_count; r++)
             offer(&grid, centroids, starts[r], starts[r + 1], codes, visitors + r * BLOCK, sizes[r],
-                  heaps + done * k, k, panel);
+                  lists + done * k, k, panel);
     }
-    free(grid.centre), free(codes), free(panel), free(chosen), free(visitors), free(sizes);
+    free(grid.chunks), free(codes), free(panel), free(chosen), free(visitors), free(sizes);
     return -failed;
 }

@@ -37,6 +37,17 @@ static inline float reach_of(const Collector *c, int64_t query) {
     return memcpy(&distance, &bits, 4), distance;
 }
 
+/* Puts `entry` in place of the largest of a max-heap. Other threads may read the top meanwhile. */
+static inline void replace_top(uint64_t *heap, int64_t size, uint64_t entry) {
+    int64_t at = 0;
+    for (int64_t child = 1; child < size; at = child, child = 2 * at + 1) {
+        child += child + 1 < size && heap[child + 1] > heap[child];
+        if (heap[child] <= entry) break;
+        __atomic_store_n(heap + at, heap[child], __ATOMIC_RELAXED);
+    }
+    __atomic_store_n(heap + at, entry, __ATOMIC_RELAXED);
+}
+
 static void keep_nearest(Collector *c, Match match) {
     uint32_t bits;
     memcpy(&bits, &match.distance, 4);
@@ -114,7 +125,7 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
         if (s->query_end - s->query_start > most) most = s->query_end - s->query_start;
     Grid grid = new_grid(dimensions);
     uint8_t *codes = malloc(most * grid.width), *panel = new_panels(&grid, 0);
-    c->failed = !grid.centre || !codes || !panel;
+    c->failed = !grid.chunks || !codes || !panel;
     for (const Span *s = spans; s < spans + count && !c->failed; s++) {
         int64_t asking = s->query_end - s->query_start, held = s->base_end - s->base_start;
         if (asking * held > 64 + 5 * asking + 2 * held) { /* or coding costs more than it saves */
@@ -124,7 +135,7 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
         for (int64_t b = s->base_start; b < s->base_end; b++)
             for (int64_t q = s->query_start; q < s->query_end; q++) rescore(c, queries, q, base, b, dimensions);
     }
-    free(grid.centre), free(codes), free(panel);
+    free(grid.chunks), free(codes), free(panel);
 }
 
 /* Returns the number of matches, which wait at `*handle` for take_matches. */

@@ -203,7 +203,7 @@ def test_a_wider_route_extends_a_narrower_one(small_cells):
 def test_a_tight_group_is_spread_over_many_cells():
     rows = make_rows(np.vstack([clumps(10_000), clumps(20_000, noise=0.2, size=10**6, seed=1)]))
     homes = nb.Cells.fit(rows).route(rows.vectors, 1)
-    assert np.bincount(homes[:, 0]).max() < 6 * cells.CELL_ROWS
+    assert np.bincount(homes[:, 0]).max() < 10 * cells.CELL_ROWS
 
 
 def test_identical_vectors_train_cells_and_are_dense():

@@ -5,6 +5,7 @@ from typing import Any
 import click
 
 from sts_encoder.cli import options
+from sts_encoder.cli.startup import load_arrow_without_pandas
 
 SHOWN_CHARACTERS = 200
 
@@ -30,6 +31,7 @@ def command(text: str | None, as_json: bool, queries: str | None, output: str | 
 
     Rows are ranked by exp(-L1), as in `sts score`. The column and reading flags describe --queries.
     """
+    load_arrow_without_pandas()
     if text is not None and queries is None and output is None:
         _search_text(text, as_json, **flags)
     elif text is None and queries is not None and output is not None:
