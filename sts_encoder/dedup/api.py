@@ -8,7 +8,7 @@ from typing import Any
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Location
+from sts_encoder.corpus import Location, open_source
 from sts_encoder.corpus.locations import PathLike
 from sts_encoder.dedup.engines import run_job
 from sts_encoder.dedup.job import Job
@@ -26,6 +26,7 @@ class DedupResult:
     clusters: pa.Table
     pairs: pa.Table
     summary: dict[str, Any]
+    changes: pa.Table | None = None  # with a state: the cluster ids that changed
 
     def __repr__(self) -> str:
         return f"DedupResult({self.kept.num_rows:,} rows kept, {self.removed.num_rows:,} removed)"
@@ -79,4 +80,6 @@ def dedup(
         kept, removed, clusters, pairs = (
             run.table(name).read() for name in ("kept", "removed", "clusters", "pairs")
         )
-    return DedupResult(kept, removed, clusters, pairs, summary | ({"output": None} if output is None else {}))
+        changes = None if job.state is None else open_source(run.location / "changes.parquet").read()
+    summary |= {"output": None} if output is None else {}
+    return DedupResult(kept, removed, clusters, pairs, summary, changes)

@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Source, join_texts
+from sts_encoder.corpus import Source, join_texts, take_rows
 from sts_encoder.dedup.order import comparable, written_ids
 from sts_encoder.dedup.saved import SavedRun
-from sts_encoder.dedup.tables import free_name, take_rows
+from sts_encoder.dedup.tables import free_name
 from sts_encoder.errors import InputError
 from sts_encoder.progress import printable
 from sts_encoder.text.guard import guard_tokens

@@ -11,8 +11,8 @@ import numpy as np
 from sts_encoder.errors import InputError
 
 # The libraries and the batches in flight; then what stays per row: ids, hashes, keys, cells, decisions.
-FIXED_BYTES = 250_000_000
-BYTES_PER_ROW = 200
+FIXED_BYTES = 300_000_000
+BYTES_PER_ROW = 250
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")

@@ -10,12 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus, TableWriter
+from sts_encoder.corpus import Corpus, TableWriter, take_rows
 from sts_encoder.dedup.evidence import gather_report
 from sts_encoder.dedup.job import Destination
 from sts_encoder.dedup.outcome import Outcome
 from sts_encoder.dedup.summary import check_removed_share, count_rows, finish_run
-from sts_encoder.dedup.tables import free_name, removed_rows, take_rows
+from sts_encoder.dedup.tables import free_name, removed_rows
 from sts_encoder.errors import RunError
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Advance, Progress
@@ -80,7 +80,11 @@ class _Table(ExitStack):
 
 def _write_tables(folder: Path, outcome: Outcome, destination: Destination) -> int:
     escaped = 0
-    for name, rows in [("clusters", outcome.clusters), ("pairs", outcome.pairs), *outcome.more_tables.items()]:
+    for name, rows in [
+        ("clusters", outcome.clusters),
+        ("pairs", outcome.pairs),
+        *outcome.more_tables.items(),
+    ]:
         with _Table(folder / name, rows.schema, destination) as table:
             for batch in rows.to_batches(_ROWS_PER_WRITE):
                 table.write(batch)

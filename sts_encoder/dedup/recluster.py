@@ -73,6 +73,8 @@ def recluster(
 
 
 def _obstacles(run: SavedRun, settings: Settings) -> list[str]:
+    if run.summary["settings"].get("state"):
+        return [f"{run.location} is one night of a state, whose clusters never move: {_AGAIN}"]
     old, obstacles = run.summary["threshold"], []
     if settings.threshold_or(old) < old:
         obstacles.append(
@@ -80,8 +82,6 @@ def _obstacles(run: SavedRun, settings: Settings) -> list[str]:
         )
     if run.summary["pairs_thinned"]:
         obstacles.append(f"the pairs of {run.location} were thinned, as it has a very dense group: {_AGAIN}")
-    if run.summary["settings"].get("state"):
-        obstacles.append(f"{run.location} is one night of a state, whose clusters never move: {_AGAIN}")
     return obstacles
 
 

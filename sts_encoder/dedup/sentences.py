@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus, TableWriter, check_text_lengths, join_texts
+from sts_encoder.corpus import Corpus, TableWriter, check_text_lengths, join_texts, take_rows
 from sts_encoder.dedup.order import written_ids
 from sts_encoder.dedup.settings import Settings
-from sts_encoder.dedup.tables import free_name, take_rows
+from sts_encoder.dedup.tables import free_name
 from sts_encoder.progress import Progress
 from sts_encoder.text.sentences import split_sentences
 

@@ -2,28 +2,12 @@
 
 from collections.abc import Sequence
 
-import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.corpus.columns import fold_name
 
 _CLASH_PREFIX = "dedup_"
-_VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
-
-
-def take_rows(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
-    """`batch.take`, also for string views, which Polars writes and Arrow can only slice."""
-
-    def take(column: pa.Array) -> pa.Array:
-        try:
-            return column.take(rows)
-        except pa.ArrowNotImplementedError:
-            if column.type in _VIEWS:
-                return column.cast(_VIEWS[column.type]).take(rows).cast(column.type)
-            return pa.concat_arrays([column[:0], *(column.slice(row, 1) for row in rows)])
-
-    return pa.record_batch([take(column) for column in batch.columns], schema=batch.schema)
 
 
 def removal_columns(clusters: pa.RecordBatch, match_texts: pa.Array, has_ids: bool) -> dict[str, pa.Array]:
