@@ -1,0 +1,61 @@
+import shutil
+
+import numpy as np
+
+from sts_encoder import state
+from sts_encoder.state.log import SMALL_PARTS
+from tests.state.nights import WORDS, clusters_of, night, sentence
+
+
+def topical(random, count, topics):
+    """Word numbers for texts that share three words with their topic, which cells can then find."""
+    words = random.integers(len(WORDS), size=(count, 10))
+    words[:, :3] = 3 * random.choice(topics, (count, 1)) + np.arange(3)
+    return words
+
+
+def rows_of(words, first_id):
+    return {first_id + number: " ".join(WORDS[each] for each in row) for number, row in enumerate(words)}
+
+
+def edited(random, words, count):
+    edits = words[random.choice(len(words), count, replace=False)]
+    edits[:, -1] = random.integers(len(WORDS), size=count)
+    return edits
+
+
+def recall_of(folder, rows):
+    shutil.copytree(folder, folder.with_name("copy"))
+    truth = clusters_of(night(folder.with_name("copy"), rows, exact=True))
+    result = night(folder, rows)
+    found = [keeper == truth[row] for row, keeper in clusters_of(result).items() if truth[row] != row]
+    assert len(found) > 0.9 * len(rows)
+    return np.mean(found), result.summary["estimated_recall"]
+
+
+def test_recall_holds_after_hundredfold_growth(folder, small_scale):
+    random = np.random.default_rng(0)
+    words, cells = topical(random, 30_000, range(300)), []
+    for start, stop in [(0, 300), (300, 700), (700, 2000), (2000, 7000), (7000, 14_000), (14_000, 30_000)]:
+        night(folder, rows_of(words[start:stop], start), threshold=0.62)
+        cells.append(state.describe(folder)["cells"])
+    assert cells[0] == cells[1] < 10 and cells[-1] > 400
+    recall, estimate = recall_of(folder, rows_of(edited(random, words, 1500), 30_000))
+    assert recall >= 0.99 and estimate >= 0.995
+
+
+def test_drift_alone_brings_new_cells(folder, small_scale):
+    random = np.random.default_rng(1)
+    night(folder, rows_of(topical(random, 4000, range(100)), 0), threshold=0.62)
+    assert not night(folder, rows_of(topical(random, 1500, range(100)), 4000)).summary["state"]["retrained"]
+    drifted = topical(random, 3200, [500])
+    drifted[:, 3:5] = [2000, 2001]
+    assert night(folder, rows_of(drifted, 5500)).summary["state"]["retrained"]
+    assert recall_of(folder, rows_of(edited(random, drifted, 500), 9000))[0] >= 0.99
+
+
+def test_many_nights_leave_few_files(folder):
+    for number in range(2 * SMALL_PARTS):
+        night(folder, {number: sentence(number)})
+        assert len(list(folder.glob("rows-*"))) <= SMALL_PARTS
+    assert clusters_of(night(folder, {100: sentence(0, 1), 101: sentence(12, 1)})) == {100: 0, 101: 12}
