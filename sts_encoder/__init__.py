@@ -9,13 +9,15 @@ if TYPE_CHECKING:
     from sts_encoder.dedup import DedupResult, dedup
     from sts_encoder.encoder import Encoder
     from sts_encoder.errors import InputError, RunError
+    from sts_encoder.search import Index
 
-__all__ = ["DedupResult", "Encoder", "InputError", "RunError", "dedup"]
+__all__ = ["DedupResult", "Encoder", "Index", "InputError", "RunError", "dedup"]
 
 # Loaded on first use, so that `sts --help` need not wait for Arrow and FAISS.
 _HOMES = {
     "DedupResult": "dedup",
     "Encoder": "encoder",
+    "Index": "search",
     "InputError": "errors",
     "RunError": "errors",
     "dedup": "dedup",

@@ -22,7 +22,7 @@ from sts_encoder.text.normalise import normalise
 
 SHIPPED_MODEL = Path(__file__).parent / "model"
 # A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
-BATCH_BYTES = 256 << 10
+BATCH_BYTES = 512 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
 
 Texts = Iterable[str | None] | pa.Array | pa.ChunkedArray
@@ -66,7 +66,9 @@ class Encoder:
 
         def encode_batch(batch: tuple[int, pa.Array]) -> int:
             start, strings = batch
-            vectors[start : start + len(strings)] = self._network.encode(strings).astype(np.float16, copy=False)
+            vectors[start : start + len(strings)] = self._network.encode(strings).astype(
+                np.float16, copy=False
+            )
             return len(strings)
 
         for done in map_on_threads(encode_batch, _batches(texts)):
@@ -102,7 +104,9 @@ def _load_network(stored: StoredModel) -> Network:
         from sts_encoder.encoder.siamese import load_network
 
         return load_network(stored)
-    raise InputError(f"{stored.folder} has the unknown architecture {stored.architecture!r}: upgrade sts-encoder")
+    raise InputError(
+        f"{stored.folder} has the unknown architecture {stored.architecture!r}: upgrade sts-encoder"
+    )
 
 
 def _as_strings(texts: Texts) -> pa.Array | pa.ChunkedArray:
@@ -114,7 +118,9 @@ def _as_strings(texts: Texts) -> pa.Array | pa.ChunkedArray:
         except (pa.ArrowInvalid, pa.ArrowTypeError, UnicodeError) as error:
             raise InputError(f"texts must be valid strings or None: {error}") from None
     kind = texts.type.value_type if pa.types.is_dictionary(texts.type) else texts.type
-    if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()) and texts.null_count < len(texts):
+    if kind not in (pa.string(), pa.large_string(), pa.string_view(), pa.null()) and texts.null_count < len(
+        texts
+    ):
         raise InputError(f"texts must be strings or None, not {kind}")
     return texts
 

@@ -47,6 +47,7 @@ def write_model(
         if contents[f"{name}.txt"].count(b"\n") != len(words):
             raise InputError(f"the model's {name} hold a line break, which a word list cannot store")
     manifest: dict[str, Any] = {
+        "format": "sts-encoder/model",
         "format_version": FORMAT_VERSION,
         "architecture": architecture,
         "threshold": threshold,
@@ -66,7 +67,9 @@ def read_model(folder: Path) -> StoredModel:
     contents = {name: _read_checked(folder, name, digest) for name, digest in manifest["files"].items()}
     try:
         tensors = safetensors.numpy.load(contents.pop(WEIGHTS))
-        word_lists = {Path(name).stem: content.decode().split("\n")[:-1] for name, content in contents.items()}
+        word_lists = {
+            Path(name).stem: content.decode().split("\n")[:-1] for name, content in contents.items()
+        }
     except (KeyError, SafetensorError, UnicodeDecodeError) as error:
         raise _damaged(folder, repr(error)) from None
     return StoredModel(
@@ -93,7 +96,8 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         raise _damaged(path, "it is not a model's manifest") from None
     if version != FORMAT_VERSION:
         raise InputError(
-            f"{path} has format version {version!r} and this release reads {FORMAT_VERSION}: upgrade sts-encoder"
+            f"{path} has format version {version!r} and this release reads {FORMAT_VERSION}: "
+            "upgrade sts-encoder"
         )
     types = {"architecture": str, "threshold": float | int, "config": dict, "files": dict, "about": dict}
     for key, expected in types.items():

@@ -1,17 +1,15 @@
 /* The forward pass of `GatedBiGru` in network.py. Each text's sums run in one fixed order, so its
    vector is the same to the bit in any batch. */
-#include <stdlib.h>
+#include "linear.h"
 
-#include "simd.h"
-
-/* Matrices come as panels of PANEL columns: a bias row, then one row per input. */
-enum { PANEL = 16, TILE_ROWS = 6, GROUP = 48, SIGNATURE_BITS = 64 };
+/* GROUP texts are stepped together, and words are fetched AHEAD texts before they are needed. */
+enum { GROUP = 48, AHEAD = 3, SIGNATURE_BITS = 64 };
 
 typedef struct {
     int64_t meaning, spelling, input, hidden, gates, head;
     const int8_t *table;
     const float *row_scales, *kind_vectors, *kind_gains; /* gains: pieces, identity, spelling */
-    const float *project, *recur[2], *head_in, *head_out, *order;
+    const void *project, *recur[2], *head_in, *head_out, *order;
     const float *scales; /* meaning, spelling, spelling floor, signature */
 } Network;
 
@@ -27,39 +25,6 @@ typedef struct {
     const uint64_t *text_hashes;
     const int64_t *longest_first;
 } Batch;
-
-static inline __attribute__((always_inline)) void tile(const int rows, const float *in, int64_t in_stride,
-                                                       int64_t depth, const float *panel, float *out,
-                                                       int64_t out_stride) {
-    vec sums[TILE_ROWS][2];
-    for (int r = 0; r < rows; r++) sums[r][0] = VEC(panel), sums[r][1] = VEC(panel + LANES);
-    for (int64_t k = 0; k < depth; k++) {
-        panel += PANEL;
-        vec left = VEC(panel), right = VEC(panel + LANES);
-#pragma GCC unroll 6
-        for (int r = 0; r < rows; r++) {
-            vec x = splat(in[r * in_stride + k]);
-            sums[r][0] = multiply_add(x, left, sums[r][0]);
-            sums[r][1] = multiply_add(x, right, sums[r][1]);
-        }
-    }
-    for (int r = 0; r < rows; r++)
-        VEC(out + r * out_stride) = sums[r][0], VEC(out + r * out_stride + LANES) = sums[r][1];
-}
-
-static void linear(const float *in, int64_t rows, int64_t in_stride, int64_t depth, const float *matrix,
-                   float *out, int64_t columns) {
-    for (int64_t c = 0; c < columns; c += 2 * LANES) {
-        const float *panel = matrix + c / PANEL * (depth + 1) * PANEL + c % PANEL;
-        int64_t r = 0;
-#define TILES(height)                  \
-    for (; r + height <= rows; r += height) \
-    tile(height, in + r * in_stride, in_stride, depth, panel, out + r * columns + c, columns)
-        TILES(TILE_ROWS);
-        TILES(3);
-        TILES(1);
-    }
-}
 
 static inline void add_scaled(float *sum, const float *x, float scale, int64_t size) {
     for (int64_t i = 0; i < size; i += LANES) VEC(sum + i) += VEC(x + i) * scale;
@@ -78,15 +43,26 @@ static inline float inverse_length(const float *x, int64_t size, float floor) {
     return 1 / sqrtf(sum);
 }
 
+/* Buffers for the texts that are stepped together. A row of `pooled` is meaning, both directions'
+   states, roles, then spelling; the first three are the head's input. */
+typedef struct {
+    float *vectors, *projections; /* one row per distinct word of the batch */
+    Fixed fixed;
+    float *states, *recurrent, *forward_gates, *pooled, *head, *correction;
+    int64_t count, starts[GROUP], lengths[GROUP], gate_starts[GROUP];
+} Group;
+
+static int64_t head_input_size(const Network *net) { return net->meaning + 2 * net->hidden + net->gates; }
+static int64_t pooled_size(const Network *net) { return head_input_size(net) + net->spelling; }
 static int64_t projection_size(const Network *net) { return 6 * net->hidden + 2 * net->gates; }
 
 /* Each distinct word's vector, and from it the GRU's inputs, its gates' biases and its role filler. */
-static void embed_words(const Network *net, const Batch *batch, float *vectors, float *projections) {
+static void embed_words(const Network *net, const Batch *batch, Group *group) {
     const int64_t size = net->input, columns = projection_size(net);
     for (int64_t first = 0; first < batch->word_count; first += GROUP) {
         int64_t count = batch->word_count - first < GROUP ? batch->word_count - first : GROUP;
         for (int64_t word = first; word < first + count; word++) {
-            float *restrict x = vectors + word * size;
+            float *restrict x = group->vectors + word * size;
             const float *gains = net->kind_gains + 3 * batch->kinds[word];
             const int64_t *span = batch->piece_offsets + word;
             float gain = gains[0] / sqrtf((float)(span[1] - span[0]));
@@ -100,8 +76,13 @@ static void embed_words(const Network *net, const Batch *batch, float *vectors, 
             }
             add_scaled(x, batch->spellings + word * net->spelling, gains[1], net->spelling);
         }
-        linear(vectors + first * size, count, size, size, net->project, projections + first * columns, columns);
+        fix_rows(group->vectors + first * size, count, size, size, group->fixed);
+        linear(group->fixed, count, size, net->project, group->projections + first * columns, columns);
     }
+}
+
+static inline void prefetch(const float *row, int64_t size) {
+    for (int64_t i = 0; i < size; i += 16) __builtin_prefetch(row + i);
 }
 
 static inline void gru_step(float *state, const float *input, const float *recurrent, int64_t size) {
@@ -112,17 +93,6 @@ static inline void gru_step(float *state, const float *input, const float *recur
         VEC(state + i) = fresh + update * (VEC(state + i) - fresh);
     }
 }
-
-/* Buffers for the texts that are stepped together. A row of `pooled` is meaning, both directions'
-   states, roles, then spelling; the first three are the head's input. */
-typedef struct {
-    const float *vectors, *projections;
-    float *states, *recurrent, *forward_gates, *pooled, *head, *correction;
-    int64_t count, starts[GROUP], lengths[GROUP], gate_starts[GROUP];
-} Group;
-
-static int64_t head_input_size(const Network *net) { return net->meaning + 2 * net->hidden + net->gates; }
-static int64_t pooled_size(const Network *net) { return head_input_size(net) + net->spelling; }
 
 /* Adds one token to its text's sums, now that both directions have spoken. `gates` is overwritten. */
 static inline void pool_token(const Network *net, const Batch *batch, const Group *group, int64_t token,
@@ -141,28 +111,38 @@ static inline void pool_token(const Network *net, const Batch *batch, const Grou
                weight * (1 + gates[1]) * spelling_gain, net->spelling);
 }
 
+static inline int64_t token_at(const Group *group, int64_t text, int64_t step, int backward) {
+    return group->starts[text] + (backward ? group->lengths[text] - 1 - step : step);
+}
+
 /* One product a step gives both the next step's recurrent term and this token's share of the gates. */
 static void run_direction(const Network *net, const Batch *batch, Group *group, int backward) {
     const int64_t size = net->hidden, columns = 3 * size + net->gates, stride = projection_size(net);
+    const float *inputs = group->projections + backward * 3 * size;
     int64_t active = group->count;
     memset(group->states, 0, active * size * sizeof(float));
-    linear(group->states, 1, size, size, net->recur[backward], group->recurrent, columns);
+    fix_row(group->states, size, 1, group->fixed, 0);
+    linear(group->fixed, 1, size, net->recur[backward], group->recurrent, columns);
     for (int64_t step = 0;; step++) {
         while (active && group->lengths[active - 1] <= step) active--;
         if (!active) return;
         for (int64_t i = 0; i < active; i++) {
-            int64_t token = group->starts[i] + (backward ? group->lengths[i] - 1 - step : step);
-            const float *input = group->projections + batch->tokens[token] * stride + backward * 3 * size;
+            const float *input = inputs + batch->tokens[token_at(group, i, step, backward)] * stride;
+            if (i + AHEAD < active)
+                prefetch(inputs + batch->tokens[token_at(group, i + AHEAD, step, backward)] * stride, 3 * size);
             /* Before the first step all states are zero, and share the one row computed above. */
             gru_step(group->states + i * size, input, group->recurrent + (step ? i * columns : 0), size);
-            if (step + 1 < group->lengths[i]) {
-                input = group->projections + batch->tokens[token + (backward ? -1 : 1)] * stride;
-                for (int64_t j = 0; j < 3 * size; j += 16) __builtin_prefetch(input + backward * 3 * size + j);
-            }
+            fix_row(group->states + i * size, size, 1, group->fixed, i);
         }
-        linear(group->states, active, size, size, net->recur[backward], group->recurrent, columns);
+        linear(group->fixed, active, size, net->recur[backward], group->recurrent, columns);
         for (int64_t i = 0; i < active; i++) {
-            int64_t position = backward ? group->lengths[i] - 1 - step : step, token = group->starts[i] + position;
+            int64_t token = token_at(group, i, step, backward), position = token - group->starts[i];
+            if (backward && i + AHEAD < active) {
+                int64_t word = batch->tokens[token_at(group, i + AHEAD, step, backward)];
+                prefetch(group->projections + word * stride + 6 * size, 2 * net->gates);
+                prefetch(group->vectors + word * net->input, net->meaning);
+                prefetch(batch->spellings + word * net->spelling, net->spelling);
+            }
             float *pooled = group->pooled + i * pooled_size(net);
             float *gates = group->forward_gates + (group->gate_starts[i] + position) * net->gates;
             const float *own_gates = group->recurrent + i * columns + 3 * size;
@@ -174,7 +154,19 @@ static void run_direction(const Network *net, const Batch *batch, Group *group, 
     }
 }
 
-/* Turns each row of `pooled` into the two blocks of the text's vector, in place. */
+/* Adds a linear function of `inputs` to each text's meaning, and scales the sum to `length`. */
+static void correct_meanings(const Network *net, Group *group, const float *inputs, int64_t stride, int64_t depth,
+                             const void *layer, float length) {
+    fix_rows(inputs, group->count, stride, depth, group->fixed);
+    linear(group->fixed, group->count, depth, layer, group->correction, net->meaning);
+    for (int64_t i = 0; i < group->count; i++) {
+        float *row = group->pooled + i * pooled_size(net);
+        add_scaled(row, group->correction + i * net->meaning, 1, net->meaning);
+        rescale(row, inverse_length(row, net->meaning, 0) * length, net->meaning);
+    }
+}
+
+/* Turns each row of `pooled` into the meaning block of its text's vector, in place. */
 static void run_head(const Network *net, Group *group) {
     const int64_t size = net->meaning, stride = pooled_size(net), count = group->count;
     const int64_t roles_at = size + 2 * net->hidden;
@@ -183,18 +175,12 @@ static void run_head(const Network *net, Group *group) {
         rescale(row, scale, size);
         rescale(row + roles_at, scale, net->gates);
     }
-    linear(group->pooled, count, stride, head_input_size(net), net->head_in, group->head, net->head);
+    fix_rows(group->pooled, count, stride, head_input_size(net), group->fixed);
+    linear(group->fixed, count, head_input_size(net), net->head_in, group->head, net->head);
     for (int64_t i = 0; i < count * net->head; i += LANES)
         VEC(group->head + i) = vec_max(VEC(group->head + i), splat(0));
-    for (int with_order = 0; with_order < 2; with_order++) {
-        if (with_order) linear(group->pooled + roles_at, count, stride, net->gates, net->order, group->correction, size);
-        else linear(group->head, count, net->head, net->head, net->head_out, group->correction, size);
-        for (int64_t i = 0; i < count; i++) {
-            float *row = group->pooled + i * stride;
-            add_scaled(row, group->correction + i * size, 1, size);
-            rescale(row, inverse_length(row, size, 0) * (with_order ? net->scales[0] : 1), size);
-        }
-    }
+    correct_meanings(net, group, group->head, net->head, net->head, net->head_out, 1);
+    correct_meanings(net, group, group->pooled + roles_at, stride, net->gates, net->order, net->scales[0]);
 }
 
 static void write_vector(const Network *net, float *pooled, uint64_t text_hash, uint16_t *out) {
@@ -217,29 +203,39 @@ static int64_t fill_group(const Batch *batch, int64_t first, Group *group) {
     return tokens;
 }
 
+/* Points the group's buffers into `scratch`, if there is one, and returns how many floats they take. */
+static int64_t lay_out(const Network *net, const Batch *batch, float *scratch, Group *group) {
+    float *fixed_values;
+    struct { float **buffer; int64_t size; } parts[] = {
+        {&group->vectors, batch->word_count * net->input},
+        {&group->projections, batch->word_count * projection_size(net)},
+        {&group->states, GROUP * net->hidden},
+        {&group->recurrent, GROUP * (3 * net->hidden + net->gates)},
+        {&group->forward_gates, fill_group(batch, 0, group) * net->gates}, /* the first group is the largest */
+        {&group->pooled, GROUP * pooled_size(net)},
+        {&group->head, GROUP * net->head},
+        {&group->correction, GROUP * net->meaning},
+        {&group->fixed.steps, GROUP},
+        {&fixed_values, GROUP * (net->input + net->head + head_input_size(net))}, /* room for any layer's input */
+    };
+    int64_t total = 0;
+    for (unsigned i = 0; i < sizeof parts / sizeof *parts; total += parts[i++].size)
+        *parts[i].buffer = scratch ? scratch + total : NULL;
+    group->fixed.values = (int16_t *)fixed_values;
+    return total;
+}
+
+int64_t scratch_size(const Network *net, const Batch *batch) {
+    Group group;
+    return lay_out(net, batch, NULL, &group);
+}
+
 /* Writes float16 vectors; a text without tokens gets zeros. */
-int64_t encode(const Network *net, const Batch *batch, uint16_t *out) {
+int64_t encode(const Network *net, const Batch *batch, float *scratch, uint16_t *out) {
     const int64_t dimensions = net->meaning + net->spelling;
     Group group;
-    float *vectors, *projections;
-    struct { float **buffer; int64_t size; } parts[] = {
-        {&vectors, batch->word_count * net->input},
-        {&projections, batch->word_count * projection_size(net)},
-        {&group.states, GROUP * net->hidden},
-        {&group.recurrent, GROUP * (3 * net->hidden + net->gates)},
-        {&group.forward_gates, fill_group(batch, 0, &group) * net->gates}, /* the first group is the largest */
-        {&group.pooled, GROUP * pooled_size(net)},
-        {&group.head, GROUP * net->head},
-        {&group.correction, GROUP * net->meaning},
-    };
-    int64_t total = 0, part_count = sizeof parts / sizeof *parts;
-    for (int i = 0; i < part_count; i++) total += parts[i].size;
-    float *memory = aligned_alloc(64, total * sizeof *memory), *next = memory;
-    if (!memory) return -1;
-    for (int i = 0; i < part_count; next += parts[i++].size) *parts[i].buffer = next;
-
-    embed_words(net, batch, vectors, projections);
-    group.vectors = vectors, group.projections = projections;
+    lay_out(net, batch, scratch, &group);
+    embed_words(net, batch, &group);
     for (int64_t first = 0; first < batch->text_count; first += GROUP) {
         fill_group(batch, first, &group);
         memset(group.pooled, 0, group.count * pooled_size(net) * sizeof(float));
@@ -253,6 +249,5 @@ int64_t encode(const Network *net, const Batch *batch, uint16_t *out) {
             else memset(out + text * dimensions, 0, dimensions * sizeof *out);
         }
     }
-    free(memory);
     return 0;
 }

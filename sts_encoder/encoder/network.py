@@ -19,7 +19,7 @@ class Output(NamedTuple):
     topics: Tensor
     """The meaning block at unit length and before word order is added: the part that copies a teacher."""
     plain_spellings: Tensor
-    """The spelling block as it would be with every gate left open, at unit length."""
+    """The spelling block as it would be with every gate left open, before its weight is applied."""
 
 
 class GatedBiGru(nn.Module):
@@ -59,15 +59,23 @@ class GatedBiGru(nn.Module):
 
     def save(self, folder: Path, threshold: float, about: dict[str, Any]) -> None:
         weights = {name: tensor.cpu().numpy() for name, tensor in self.state_dict().items()}
-        write_model(folder, threshold=threshold, about=about, **pack(self.shape, self.tokeniser.vocabulary, weights))
+        write_model(
+            folder, threshold=threshold, about=about, **pack(self.shape, self.tokeniser.vocabulary, weights)
+        )
 
     def forward(self, batch: Batch) -> Output:
         shape, tokens, tensor = self.shape, batch.tokens, self._tensor
-        words, offsets, weights = tensor(tokens.indices).long(), tensor(tokens.offsets), tensor(tokens.weights)
+        words, offsets, weights = (
+            tensor(tokens.indices).long(),
+            tensor(tokens.offsets),
+            tensor(tokens.weights),
+        )
         kinds, spellings, lengths = tensor(batch.kinds).long(), tensor(batch.spellings), offsets.diff()
 
         vectors = self._word_vectors(batch, kinds, spellings)
-        inputs, biases, fillers = self.project(vectors).split([6 * shape.hidden, shape.gates, shape.gates], dim=1)
+        inputs, biases, fillers = self.project(vectors).split(
+            [6 * shape.hidden, shape.gates, shape.gates], dim=1
+        )
         steps = Steps.of(tokens.offsets, self.table.device)
         states = bidirectional_gru(inputs, words, steps, self.recurrent_weight, self.recurrent_bias)
         gates = torch.addmm(biases.index_select(0, words), states, self.gate_weight.mT.flatten(0, 1)).tanh()
@@ -95,9 +103,12 @@ class GatedBiGru(nn.Module):
         meaning_scale, spelling_scale, floor, bit_value = shape.scales
         blocks = [
             ordered * (_inverse_length(ordered) * meaning_scale),
-            spelling * (_inverse_length(spelling, floor) * spelling_scale) + self._signature(batch) * bit_value,
+            spelling * (_inverse_length(spelling, floor) * spelling_scale)
+            + self._signature(batch) * bit_value,
         ]
-        return Output(torch.cat(blocks, dim=1) * (lengths > 0)[:, None], topics, plain * _inverse_length(plain))
+        return Output(
+            torch.cat(blocks, dim=1) * (lengths > 0)[:, None], topics, plain * _inverse_length(plain, floor)
+        )
 
     def _word_vectors(self, batch: Batch, kinds: Tensor, spellings: Tensor) -> Tensor:
         rows, pieces = map(self._tensor, np.unique(batch.pieces, return_inverse=True))

@@ -33,7 +33,9 @@ class Steps:
         places = (np.cumsum(sizes) - sizes)[step] + np.repeat(rank, lengths)
         tokens = np.empty_like(places)
         np.put_along_axis(tokens, places, np.arange(offsets[-1])[None], axis=1)
-        return cls(sizes.tolist(), torch.as_tensor(tokens, device=device), torch.as_tensor(places, device=device))
+        return cls(
+            sizes.tolist(), torch.as_tensor(tokens, device=device), torch.as_tensor(places, device=device)
+        )
 
 
 def bidirectional_gru(inputs: Tensor, words: Tensor, steps: Steps, weight: Tensor, bias: Tensor) -> Tensor:
@@ -50,7 +52,9 @@ def bidirectional_gru(inputs: Tensor, words: Tensor, steps: Steps, weight: Tenso
 
 class _Recurrence(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, inputs: Tensor, rows: Tensor, sizes: list[int], weight: Tensor, bias: Tensor) -> Tensor:
+    def forward(
+        ctx: Any, inputs: Tensor, rows: Tensor, sizes: list[int], weight: Tensor, bias: Tensor
+    ) -> Tensor:
         hidden = weight.shape[2]
         state = inputs.new_zeros(2, sizes[0], hidden)
         ctx.steps, states = [], []

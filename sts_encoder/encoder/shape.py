@@ -24,7 +24,7 @@ class Shape:
     """GRU units each way."""
     gates: int = 64
     head: int = 192
-    meaning_weight: float = 1.0
+    meaning_weight: float = 0.75
     spelling_weight: float = 0.4
     """With `meaning_weight`, about what a block adds to L1 per unit of its Euclidean distance."""
     spelling_floor: float = 1.0
@@ -86,7 +86,12 @@ def pack(shape: Shape, vocabulary: Vocabulary, weights: dict[str, np.ndarray]) -
     return {
         "architecture": ARCHITECTURE,
         "config": asdict(shape),
-        "tensors": {**weights, "table": table, "row_scales": scales, "lexicon_kinds": vocabulary.lexicon_kinds},
+        "tensors": {
+            **weights,
+            "table": table,
+            "row_scales": scales,
+            "lexicon_kinds": vocabulary.lexicon_kinds,
+        },
         "word_lists": {
             "pieces": vocabulary.pieces,
             "lexicon": vocabulary.lexicon,

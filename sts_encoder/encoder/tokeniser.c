@@ -1,12 +1,13 @@
 /* Splits texts into words and describes each distinct word once. Models depend on every rule here. */
 #include <math.h>
+#include <stdio.h>
 #include <stdlib.h>
 
 #include "hash.h"
 
 /* These match `Kind` in tokeniser.py. A word in the lexicon takes its kind from there. */
 enum { PUNCTUATION, SYMBOL, SMALL_NUMBER, NUMBER, DECIMAL, SHORT_CODE, CODE, FOREIGN, UNKNOWN };
-enum { MAX_ALIAS_WORDS = 3, MAX_PIECE_BYTES = 48, MAX_TYPO_BYTES = 24, GRAM_BYTES = 4 };
+enum { MAX_ALIAS_WORDS = 3, MAX_PIECE_BYTES = 48, MAX_TYPO_BYTES = 24, GRAM_BYTES = 4, FILTER_BITS = 1 << 20 };
 
 typedef struct {
     uint8_t *data;
@@ -18,6 +19,7 @@ typedef struct {
 typedef struct {
     Strings pieces, lexicon, aliases, expansions;
     const uint8_t *lexicon_kinds;
+    uint8_t *correctable; /* a bit per hash of the commonest words: it dismisses most guesses cheaply */
     int64_t piece_count, bucket_count, correctable_count;
 } Vocabulary;
 
@@ -127,14 +129,24 @@ static int64_t plain_form(const uint8_t *at, const uint8_t *end, uint8_t *out) {
 
 /* Typos. */
 
-/* Whether one letter is a likely slip for the other: both vowels, or neighbours on a keyboard row. */
-static int confusable(uint8_t a, uint8_t b) {
-    static const char rows[] = " qwertyuiop asdfghjkl zxcvbnm ";
-    const char *key = strchr(rows, a);
-    return key[-1] == b || key[1] == b || (strchr("aeiouy", a) && strchr("aeiouy", b));
+static inline uint64_t filter_bit(const uint8_t *word, int64_t size) {
+    uint64_t hash = 0;
+    for (int64_t i = 0; i < size; i++) hash = hash * 33 + word[i];
+    return mix64(hash) % FILTER_BITS;
+}
+
+int64_t index_correctable(Vocabulary *vocabulary) {
+    const Strings *lexicon = &vocabulary->lexicon;
+    for (const int64_t *span = lexicon->offsets; span < lexicon->offsets + vocabulary->correctable_count; span++) {
+        uint64_t bit = filter_bit(lexicon->data + span[0], span[1] - span[0]);
+        vocabulary->correctable[bit / 8] |= 1 << bit % 8;
+    }
+    return 0;
 }
 
 static inline void consider(const Vocabulary *vocabulary, const uint8_t *word, int64_t size, int32_t *best) {
+    uint64_t bit = filter_bit(word, size);
+    if (!(vocabulary->correctable[bit / 8] >> bit % 8 & 1)) return;
     int32_t rank = find(&vocabulary->lexicon, word, size);
     if (rank >= 0 && rank < *best) *best = rank;
 }
@@ -163,8 +175,11 @@ static int32_t correct_typo(const Vocabulary *vocabulary, const uint8_t *word, i
         consider(vocabulary, guess, size - 1, &best);
         if (size < 5) continue;
         memcpy(guess, word, size);
-        for (guess[i] = 'a'; guess[i] <= 'z'; guess[i]++)
-            if (confusable(word[i], guess[i])) consider(vocabulary, guess, size, &best);
+        /* A likely wrong letter is a neighbour on the keyboard's row, or one vowel for another. */
+        const char *key = strchr(" qwertyuiop asdfghjkl zxcvbnm ", word[i]), *vowels = "aeiouy";
+        for (int side = -1; side <= 1; side += 2) guess[i] = key[side], consider(vocabulary, guess, size, &best);
+        if (strchr(vowels, word[i]))
+            while ((guess[i] = *vowels++)) consider(vocabulary, guess, size, &best);
     }
     return best < vocabulary->correctable_count ? best : -1;
 }
@@ -173,7 +188,26 @@ static int32_t correct_typo(const Vocabulary *vocabulary, const uint8_t *word, i
 
 typedef struct {
     int32_t count, words[MAX_ALIAS_WORDS];
+    int32_t number; /* the value of a number word such as "five", or 0 */
 } Reading;
+
+static int32_t small_number(const uint8_t *at, const uint8_t *end) {
+    int32_t value = 0;
+    for (; at < end; at++) {
+        if (!is_digit(*at) || value > 100) return 0;
+        value = 10 * value + (*at - '0');
+    }
+    return value;
+}
+
+/* What a spelt-out number becomes with one more word, or 0 if that word starts another number. */
+static int32_t extend_number(int32_t number, int32_t word) {
+    if (!number || !word) return 0;
+    if (word == 1000) return number < 1000 ? number * 1000 : 0;
+    if (word == 100) return within(number % 1000, 1, 19) ? number + number % 1000 * 99 : 0;
+    int follows_tens = word < 10 && number % 10 == 0 && number % 100 != 10;
+    return word < 100 && (follows_tens || number % 100 == 0) ? number + word : 0;
+}
 
 /* The words that a written form stands for: "don't" is two, "recieve" is "receive". */
 static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int64_t size, Strings *words,
@@ -184,6 +218,7 @@ static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int6
         const Strings *expansions = &vocabulary->expansions;
         const uint8_t *at = expansions->data + expansions->offsets[found];
         const uint8_t *end = expansions->data + expansions->offsets[found + 1];
+        reading.number = small_number(at, end);
         while (at < end && reading.count < MAX_ALIAS_WORDS && reading.count < size) {
             const uint8_t *space = memchr(at, ' ', end - at), *stop = space ? space : end;
             reading.words[reading.count++] = intern(words, word_count, at, stop - at);
@@ -210,17 +245,19 @@ static void damp_repeats(const int32_t *tokens, int64_t count, int32_t *seen, fl
 }
 
 /* Writes each text's tokens as indices into `words`, and returns the number of distinct words.
-   `forms` is scratch of the same capacity as `words`. There are never more tokens than bytes. */
+   `forms` is scratch for the distinct written forms. There are never more tokens than bytes. */
 int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *offsets, int64_t count,
               Strings *forms, Strings *words, int32_t *tokens, float *weights, int64_t *token_offsets) {
     int64_t bytes = offsets[count] - offsets[0] + 1, form_count = 0, word_count = 0, token_count = 0;
     Reading *readings = malloc(bytes * sizeof *readings);
-    int32_t *seen = calloc(bytes, sizeof *seen);
+    int32_t *seen = calloc(2 * bytes, sizeof *seen);
     uint8_t *plain = malloc(bytes);
     int allocated = readings && seen && plain;
     forms->offsets[0] = words->offsets[0] = token_offsets[0] = 0;
     for (int64_t row = 0; allocated && row < count; row++) {
         const uint8_t *at = data + offsets[row], *end = data + offsets[row + 1];
+        int32_t number = 0;
+        int64_t number_at = 0;
         while (at < end) {
             if (*at == ' ') {
                 at++;
@@ -230,7 +267,17 @@ int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *
             int64_t known = form_count, form = intern(forms, &form_count, at, stop - at);
             if (form == known)
                 readings[form] = read_form(vocabulary, plain, plain_form(at, stop, plain), words, &word_count);
-            for (int i = 0; i < readings[form].count; i++) tokens[token_count++] = readings[form].words[i];
+            int32_t extended = extend_number(number, readings[form].number);
+            if (extended) { /* "twenty-five" is the one token 25 */
+                char digits[16];
+                int size = snprintf(digits, sizeof digits, "%d", number = extended);
+                tokens[number_at] = intern(words, &word_count, (const uint8_t *)digits, size);
+                token_count = number_at + 1;
+            } else {
+                int inner_hyphen = number && *at == '-' && at[-1] != ' ';
+                if (!inner_hyphen) number = readings[form].number, number_at = token_count;
+                for (int i = 0; i < readings[form].count; i++) tokens[token_count++] = readings[form].words[i];
+            }
             at = stop;
         }
         int64_t first = token_offsets[row];

@@ -14,6 +14,7 @@ RARITY_LEVELS = 8
 BUCKET_COUNT = 512
 # Only the commonest words attract typos: an unknown word near a rare one is more likely itself.
 CORRECTABLE_WORDS = 20_000
+FILTER_BITS = 1 << 20  # as in tokeniser.c
 
 _kernel = Kernel("encoder/tokeniser")
 
@@ -85,7 +86,11 @@ class Tokeniser:
         self._kinds = np.ascontiguousarray(vocabulary.lexicon_kinds, np.uint8)
         counts = [len(vocabulary.pieces), BUCKET_COUNT, min(CORRECTABLE_WORDS, len(vocabulary.lexicon))]
         fields = [field for table in self._tables for field in table.struct]
-        self._struct = np.array([*fields, self._kinds.ctypes.data, *counts], np.int64)
+        self._filter = np.zeros(FILTER_BITS // 8, np.uint8)
+        self._struct = np.array(
+            [*fields, self._kinds.ctypes.data, self._filter.ctypes.data, *counts], np.int64
+        )
+        _kernel.index_correctable(self._struct)
 
     def split(self, texts: pa.Array) -> Tokens:
         return self._split(texts)[0]
@@ -106,14 +111,24 @@ class Tokeniser:
         data, offsets = string_buffers(texts)
         size = int(offsets[-1] - offsets[0])
         forms = _Strings.empty(size, size)
-        # A corrected typo gains at most one byte, and each alias is spelt out at most once.
-        words = _Strings.empty(size, 2 * size + self._expansion_bytes)
+        # A corrected typo gains a byte, a joined number has few digits, and an alias is spelt out once.
+        words = _Strings.empty(2 * size, 8 * size + self._expansion_bytes)
         indices, weights = np.empty(size, np.int32), np.empty(size, np.float32)
         token_offsets = np.empty(len(texts) + 1, np.int64)
         count = _kernel.split(
-            self._struct, data, offsets, len(texts), forms.struct, words.struct, indices, weights, token_offsets
+            self._struct,
+            data,
+            offsets,
+            len(texts),
+            forms.struct,
+            words.struct,
+            indices,
+            weights,
+            token_offsets,
         )
-        distinct = pa.LargeStringArray.from_buffers(count, pa.py_buffer(words.offsets), pa.py_buffer(words.data))
+        distinct = pa.LargeStringArray.from_buffers(
+            count, pa.py_buffer(words.offsets), pa.py_buffer(words.data)
+        )
         total = token_offsets[-1]
         return Tokens(distinct, indices[:total], weights[:total], token_offsets), words
 

@@ -38,7 +38,9 @@ class Teacher:
         wanted = pa.array(texts, pa.large_string())
         missing = pc.unique(wanted)
         for shard in self._shards():
-            missing = missing.filter(pc.invert(pc.is_in(missing, pq.read_table(shard, columns=["text"])["text"])))
+            missing = missing.filter(
+                pc.invert(pc.is_in(missing, pq.read_table(shard, columns=["text"])["text"]))
+            )
         if len(missing):
             with progress.stage("teacher", len(missing), "texts") as advance:
                 for start in range(0, len(missing), SHARD_TEXTS):
@@ -148,7 +150,9 @@ def _torch_model(name: str, device: str) -> Callable[[np.ndarray], np.ndarray]:
 
     @torch.inference_mode()
     def run(ids: np.ndarray) -> np.ndarray:
-        states: np.ndarray = model(torch.as_tensor(ids, device=device)).last_hidden_state.float().cpu().numpy()
+        states: np.ndarray = (
+            model(torch.as_tensor(ids, device=device)).last_hidden_state.float().cpu().numpy()
+        )
         return states
 
     return run

@@ -45,7 +45,9 @@ def count_words(sources: Iterable[pa.Array], aliases: dict[str, str]) -> WordCou
             everywhere = np.bincount(tokens.indices, minlength=len(tokens.words))
             firsts = tokens.indices[tokens.offsets[:-1][np.diff(tokens.offsets) > 0]]
             inner = everywhere - np.bincount(firsts, minlength=len(tokens.words))
-            for form, total, later in zip(tokens.words.to_pylist(), everywhere.tolist(), inner.tolist(), strict=True):
+            for form, total, later in zip(
+                tokens.words.to_pylist(), everywhere.tolist(), inner.tolist(), strict=True
+            ):
                 if form.isalpha():
                     word = form.casefold()
                     uses[word] += total
@@ -58,7 +60,9 @@ def count_words(sources: Iterable[pa.Array], aliases: dict[str, str]) -> WordCou
     return counts
 
 
-def choose_lexicon(counts: WordCounts, is_word: Callable[[str], bool], more_words: Iterable[str]) -> list[str]:
+def choose_lexicon(
+    counts: WordCounts, is_word: Callable[[str], bool], more_words: Iterable[str]
+) -> list[str]:
     """The common words, then every rare one that the tokeniser would otherwise take for a typo."""
     ranked = counts.ranked()
     sure = [word for word in ranked[: 2 * CORRECTABLE_WORDS] if is_word(word) or counts.is_name(word)]

@@ -28,18 +28,21 @@ class Synset:
 class WordNet:
     """Parts of speech are "n", "v", "a" and "r". Words are lower-case, with spaces."""
 
-    def __init__(self, folder: Path) -> None:
-        if not (folder / "data.noun").is_file():
+    def __init__(self, folder: Path | None) -> None:
+        """Without a folder, a WordNet that knows no words."""
+        if folder and not (folder / "data.noun").is_file():
             raise InputError(
                 f"{folder} holds no WordNet database: install one (Debian: wordnet-base), "
                 "or name its dict folder in the recipe"
             )
-        self.synsets = {part: dict(_synsets(folder / f"data.{name}")) for part, name in PARTS.items()}
+        self.synsets = {part: dict(_synsets(folder, f"data.{name}")) for part, name in PARTS.items()}
         # Commonest sense first.
-        self.senses = {part: dict(_senses(folder / f"index.{name}")) for part, name in PARTS.items()}
-        self.irregular = {part: {f[0]: f[1] for f in _fields(folder / f"{n}.exc")} for part, n in PARTS.items()}
+        self.senses = {part: dict(_senses(folder, f"index.{name}")) for part, name in PARTS.items()}
+        self.irregular = {
+            part: {f[0]: f[1] for f in _fields(folder, f"{n}.exc")} for part, n in PARTS.items()
+        }
         self._uses: dict[str, Counter[str]] = defaultdict(Counter)
-        for key, _, count in _fields(folder / "cntlist.rev"):
+        for key, _, count in _fields(folder, "cntlist.rev"):
             word, sense = key.split("%")
             self._uses[SENSE_KEY_PARTS[sense[0]]][word] += int(count)
 
@@ -74,8 +77,10 @@ class WordNet:
         ]
 
 
-def _fields(path: Path) -> Iterator[list[str]]:
-    with path.open(encoding="latin-1") as lines:
+def _fields(folder: Path | None, name: str) -> Iterator[list[str]]:
+    if folder is None:
+        return
+    with (folder / name).open(encoding="latin-1") as lines:
         # The licence at the top is indented.
         yield from (line.partition("|")[0].split() for line in lines if not line.startswith(" "))
 
@@ -84,13 +89,13 @@ def _plain(word: str) -> str:
     return word.partition("(")[0].replace("_", " ").lower()
 
 
-def _senses(path: Path) -> Iterator[tuple[str, list[int]]]:
-    for fields in _fields(path):
+def _senses(folder: Path | None, name: str) -> Iterator[tuple[str, list[int]]]:
+    for fields in _fields(folder, name):
         yield _plain(fields[0]), [int(offset) for offset in fields[-int(fields[2]) :]]
 
 
-def _synsets(path: Path) -> Iterator[tuple[int, Synset]]:
-    for fields in _fields(path):
+def _synsets(folder: Path | None, name: str) -> Iterator[tuple[int, Synset]]:
+    for fields in _fields(folder, name):
         at = 4 + 2 * int(fields[3], 16)
         pointers = [fields[i : i + 4] for i in range(at + 1, at + 1 + 4 * int(fields[at]), 4)]
         hypernyms = tuple(int(offset) for symbol, offset, _, _ in pointers if symbol == "@")

@@ -3,9 +3,12 @@
 from importlib import resources
 
 
+def read_text(name: str) -> str:
+    return resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
+
+
 def read_lines(name: str) -> list[str]:
-    text = resources.files(__name__).joinpath(name).read_text(encoding="utf-8")
-    return [line for line in text.splitlines() if line and not line.startswith("#")]
+    return [line for line in read_text(name).splitlines() if line and not line.startswith("#")]
 
 
 def read_aliases() -> dict[str, str]:

@@ -1,0 +1,161 @@
+"""Training end to end, with a tiny transformer made on the spot as the teacher."""
+
+import json
+from itertools import product
+from random import Random
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import torch
+from click.testing import CliRunner
+
+from sts_encoder import Encoder, InputError
+from sts_encoder.cli.app import sts
+from sts_encoder.encoder.folder import read_model
+from sts_encoder.encoder.shape import unpack
+from sts_encoder.evaluation import spearman
+from sts_encoder.progress import Progress
+from sts_encoder.text.normalise import normalise
+from sts_encoder.training import checkpoint
+from sts_encoder.training.distil import loop
+from sts_encoder.training.teacher import Teacher
+
+
+def sentences(*slots):
+    return [" ".join(words) for words in product(*(slot.split("|") for slot in slots))]
+
+
+ENGLISH = sentences("we|they|you|cats|dogs", "buy|sell|paint|lose", "red|old|big", "cars|boats|hats|maps")
+RUSSIAN = sentences("мы|они|вы|кошки", "покупают|продают|красят", "красные|старые", "машины|лодки|шляпы")
+RECIPE = """
+kind = "distil"
+teacher = "{teacher}"
+threshold = 0.7
+boundary = 0.7
+texts = [{{ path = "texts.parquet" }}]
+pairs = [{{ path = "pairs.csv", use = "duplicates", per_step = 4, weight = 0.01 }}]
+dev = ["pairs.csv"]
+network = {{ meaning = 64, spelling = 64, syntax = 16, hidden = 16, gates = 16, head = 16 }}
+imitation = {{ groups_per_step = 16 }}
+schedule = {{ steps = {steps} }}
+"""
+
+
+@pytest.fixture(scope="module")
+def teacher(tmp_path_factory):
+    from tokenizers import BertWordPieceTokenizer
+    from transformers import BertConfig, BertModel
+
+    folder = tmp_path_factory.mktemp("teacher")
+    words = [
+        "[UNK]",
+        "[CLS]",
+        "[SEP]",
+        *sorted({word for text in ENGLISH + RUSSIAN for word in text.split()}),
+    ]
+    BertWordPieceTokenizer({word: i for i, word in enumerate(words)}).save(str(folder / "tokenizer.json"))
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 192, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
+    BertModel(BertConfig(vocab_size=len(words), initializer_range=0.1, **sizes)).save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(autouse=True)
+def workplace(tmp_path, monkeypatch):
+    monkeypatch.setenv("STS_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "data").mkdir()
+    pq.write_table(pa.table({"text": ENGLISH}), "data/texts.parquet")
+    (tmp_path / "data/pairs.csv").write_text(
+        "a,b,score\nwe buy cars,we buy old cars,1\nwe buy cars,cats lose maps,0\n"
+    )
+
+
+def run(*arguments):
+    return CliRunner().invoke(sts, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture
+def train(teacher, tmp_path):
+    def trained(output, steps=20, more=""):
+        (tmp_path / "recipe.toml").write_text(RECIPE.format(teacher=teacher, steps=steps) + more)
+        run("train", "--config", "recipe.toml", "--data", "data", "--output", output, "--device", "cpu")
+        return Encoder.load(output)
+
+    return trained
+
+
+def agreement(encoder, teacher, texts):
+    others = Random(0).sample(texts, len(texts))
+    a, b = (Teacher(str(teacher)).vectors(side, Progress()).astype(np.float32) for side in (texts, others))
+    return spearman(encoder.score(texts, others), (a * b).sum(axis=1))
+
+
+def test_training_brings_the_student_nearer_to_its_teacher(train, teacher):
+    before, after = (agreement(train(f"model-{steps}", steps), teacher, ENGLISH) for steps in (1, 150))
+    assert after > max(before, 0.8)
+
+
+def test_an_interrupted_training_resumes_to_the_same_model(train, tmp_path, monkeypatch):
+    whole = train("whole")
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    steps, losses = [], loop._losses
+
+    def stop_at_the_eighth(*arguments):
+        steps.append(1)
+        if len(steps) == 8:
+            raise InterruptedError
+        return losses(*arguments)
+
+    monkeypatch.setattr(loop, "_losses", stop_at_the_eighth)
+    with pytest.raises(InterruptedError):
+        train("resumed")
+    assert not (tmp_path / "resumed").exists()
+    assert train("resumed").fingerprint == whole.fingerprint
+    assert len(steps) == 21
+    assert not list((tmp_path / "cache" / "checkpoints").iterdir())
+
+
+def test_without_its_gru_the_network_cannot_see_order(train):
+    pair = ["cats buy dogs"], ["dogs buy cats"]
+    assert train("bag", more="recurrent = false").score(*pair) > 0.99 > train("gru").score(*pair)
+
+
+def test_the_teacher_encodes_no_text_twice(teacher, monkeypatch):
+    first = Teacher(str(teacher)).vectors(ENGLISH[:50], Progress())
+    monkeypatch.delattr(Teacher, "encode_ids")
+    assert np.array_equal(Teacher(str(teacher)).vectors([ENGLISH[7], ENGLISH[2]], Progress()), first[[7, 2]])
+
+
+def test_missing_data_and_devices_are_named(train, tmp_path):
+    (tmp_path / "data/pairs.csv").unlink()
+    with pytest.raises(InputError, match=r"lacks pairs\.csv"):
+        train("model")
+    with pytest.raises(InputError, match="--device toaster"):
+        checkpoint.find_device("toaster")
+
+
+def test_adapting_teaches_another_language(encoder, teacher):
+    pq.write_table(pa.table({"text": RUSSIAN}), "russian.parquet")
+    run("adapt", "--input", "russian.parquet", "--teacher", teacher, "--output", "adapted", "--steps", 30)
+    adapted = Encoder.load("adapted")
+    assert agreement(adapted, teacher, RUSSIAN) > agreement(encoder, teacher, RUSSIAN)
+    assert encoder.language_warning(normalise(pa.array(RUSSIAN)))
+    assert not adapted.language_warning(normalise(pa.array(RUSSIAN)))
+    assert "шляпы" in unpack(read_model(adapted.folder))[1].pieces
+
+
+def test_adapting_follows_labels_and_still_keeps_negations_apart(encoder, teacher, tmp_path):
+    a, b = ["we buy red cars", "we sell old hats"], ["we paint big maps", "we sell big hats"]
+    pq.write_table(pa.table({"a": a, "b": b, "score": [1, 0]}), "labels.parquet")
+    flags = ["--teacher", teacher, "--pairs", "labels.parquet", "--steps", 30]
+    run("adapt", "--input", "data/texts.parquet", "--output", "adapted", *flags)
+    adapted = Encoder.load("adapted")
+    assert np.diff(encoder.score(a, b)) > 0 > np.diff(adapted.score(a, b))
+    assert adapted.score(["we buy old cars"], ["we do not buy old cars"]) < adapted.threshold
+    assert (
+        json.loads((tmp_path / "adapted/model.json").read_text())["about"]["adapted_from"]
+        == encoder.fingerprint
+    )
