@@ -53,7 +53,8 @@ def _notes(run: Mapping[str, Any]) -> Iterator[str]:
     elif run["pairs_thinned"]:
         yield "pairs.parquet holds only the deciding pairs of the densest groups"
     if rejected := run.get("rejected_rows"):
-        yield f"Skipped {rejected:,} broken row{'s' * (rejected != 1)}: see rejects.csv"
+        folder = run.get("reclustered_from", run["output"])
+        yield f"Skipped {rejected:,} broken row{'s' * (rejected != 1)}: see rejects.csv in {folder}"
 
 
 def _examples(report: Report) -> Iterator[str]:

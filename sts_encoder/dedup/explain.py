@@ -71,13 +71,15 @@ def _why_kept(run: SavedRun, row: Record, kept_before: int) -> Iterator[str]:
         yield f"It was compared only with rows of the same {' and '.join(run.settings.group_by)}."
     if run.settings.guard and (tokens := _tokens(text)):
         yield f"The guard lets it match only texts that also hold {tokens}; --no-guard lifts that."
-    elif run.settings.guard:
-        yield "The guard lets it match only texts that also hold no number or code; --no-guard lifts that."
+    elif run.settings.guard and row["reason"] == "unique":
+        yield "The guard lets it match no text that holds a number or code; --no-guard lifts that."
 
 
 def _members(run: SavedRun, row: Record) -> Iterator[str]:
     group = _rows_where(run.table("clusters"), "kept_id", row["id"])
     members = group.filter(pc.invert(group["kept"])).sort_by("score")
+    if not len(members):
+        return  # Under --state, they may all be rows of other nights.
     which = f", of which the {_ROWS_SHOWN} least like it are" if len(members) > _ROWS_SHOWN else ""
     yield f"It stands for {len(members):,} removed row{'s' * (len(members) != 1)}{which}:"
     shown = members[:_ROWS_SHOWN].to_pylist()

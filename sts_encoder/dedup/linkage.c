@@ -51,7 +51,8 @@ int64_t link_components(int64_t nodes, int64_t edges, const int64_t *a, const in
             int64_t node = queue[next];
             for (int64_t i = g.starts[node]; i < g.starts[node + 1]; i++) {
                 int64_t e = g.edges[i], other = a[e] + b[e] - node;
-                if (!depth[other]) depth[other] = depth[node] + 1, keeper[other] = root, queue[size++] = other;
+                if (!depth[other])
+                    depth[other] = depth[node] + 1, keeper[other] = root, queue[size++] = other;
                 if (depth[other] == depth[node] + 1) offer(other, node, g.score[e], via, score);
             }
         }

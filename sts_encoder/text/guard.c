@@ -13,7 +13,13 @@ typedef struct { Char text[WIDTH]; int size, once; uint64_t hash; } Token;
 typedef enum { EDGE, WORD, DIGITS, CODE, MARK } Shape;
 /* A word, number, code or single mark. `glued` means that no space comes before it. */
 typedef struct { const Char *start, *end; const Entry *entry; Shape shape; int glued; } Item;
-typedef struct { const Entry *slots[SLOTS]; Char *chars; Item *items; Token *tokens; int64_t count; } Guard;
+typedef struct {
+    const Entry *slots[SLOTS];
+    Char *chars;
+    Item *items;
+    Token *tokens;
+    int64_t count, room;
+} Guard;
 
 static const Entry UNKNOWN;
 
@@ -280,7 +286,7 @@ static const Item *read_other(Guard *g, const Item *item) {
 
 static void read_items(Guard *g) {
     const Token *previous = NULL, *directed[2] = {0}, *labelled[LABELS];
-    const Item *previous_end = NULL;
+    const Item *previous_end = g->items;
     for (const Item *item = g->items + MARGIN; item->shape != EDGE;) {
         if (item->shape != DIGITS && item->shape != CODE && !is_number_word(item)) {
             item = read_other(g, item);
@@ -292,7 +298,7 @@ static void read_items(Guard *g) {
         else if (are_linked(previous_end, item)) add_order(g, previous, value);
         if (is_word(label, "number") && has(label - 1, LABEL)) label--;
         if (has(label, LABEL) && !labelled[label->entry->value]) labelled[label->entry->value] = value;
-        for (const Item *word = item - 1; word >= item - MARGIN && (!previous || word >= previous_end); word--)
+        for (const Item *word = item - 1; word >= item - MARGIN && word >= previous_end; word--)
             if (has(word, DIRECTION) && !directed[word->entry->value]) directed[word->entry->value] = value;
         previous = value, item = previous_end = end;
     }
@@ -309,29 +315,37 @@ static int by_hash(const void *left, const void *right) {
     return a->hash != b->hash ? (a->hash > b->hash) - (a->hash < b->hash) : a->once - b->once;
 }
 
-static void find_tokens(Guard *g, const uint8_t *bytes, int64_t size) {
+/* Tokens point to one another, so room for all is made first: a value may bring two units and an order. */
+static int make_room(Guard *g) {
+    int64_t room = LABELS + 1;
+    for (const Item *item = g->items + MARGIN; item->shape != EDGE; item++)
+        if (item->shape == DIGITS || item->shape == CODE || has(item, SMALL | SCALE)) room += 4;
+        else room += item->shape == MARK || has(item, LETTER);
+    if (room > g->room) free(g->tokens), g->tokens = malloc(room * sizeof(Token)), g->room = room;
+    return g->tokens != NULL;
+}
+
+/* Returns the number of tokens, or -1 when out of memory. */
+static int64_t find_tokens(Guard *g, const uint8_t *bytes, int64_t size) {
     const Char *start = g->chars + MARGIN, *end = decode(bytes, size, g->chars);
+    int readable = split(g, start, end);
+    if (!make_room(g)) return -1;
     g->count = 0;
-    if (split(g, start, end)) read_items(g);
+    if (readable) read_items(g);
     else if (start < end) put_all(begin(g, 1), start, end);
     qsort(g->tokens, g->count, sizeof(Token), by_hash);
     int64_t kept = 0;
     for (int64_t i = 0; i < g->count; i++)
         if (!kept || !g->tokens[i].once || g->tokens[i].hash != g->tokens[kept - 1].hash)
             g->tokens[kept++] = g->tokens[i];
-    g->count = kept;
+    return kept;
 }
-
-/* The most tokens that a text of this many bytes can make: a value, two units and two orders per item. */
-int64_t token_limit(int64_t size) { return 5 * size + 1; }
 
 static Guard *open_guard(const Entry *entries, int64_t count, int64_t longest) {
     int64_t room = longest + 2 * MARGIN + 1;
-    Guard *g = malloc(sizeof(Guard) + token_limit(longest) * sizeof(Token) +
-                      room * (sizeof(Item) + sizeof(Char)));
+    Guard *g = malloc(sizeof(Guard) + room * (sizeof(Item) + sizeof(Char)));
     if (!g) return NULL;
-    *g = (Guard){.tokens = (Token *)(g + 1)};
-    g->items = (Item *)(g->tokens + token_limit(longest));
+    *g = (Guard){.items = (Item *)(g + 1)};
     g->chars = (Char *)(g->items + room);
     for (const Entry *entry = entries; entry < entries + count; entry++) {
         const Char *end = entry->word;
@@ -350,21 +364,23 @@ int64_t guard_keys(const uint8_t *data, const int64_t *offsets, int64_t rows, co
         if (offsets[row + 1] - offsets[row] > longest) longest = offsets[row + 1] - offsets[row];
     Guard *g = open_guard(entries, count, longest);
     if (!g) return -1;
-    for (int64_t row = 0; row < rows; row++) {
-        find_tokens(g, data + offsets[row], offsets[row + 1] - offsets[row]);
+    int64_t found = 0;
+    for (int64_t row = 0; row < rows && found >= 0; row++) {
+        found = find_tokens(g, data + offsets[row], offsets[row + 1] - offsets[row]);
         keys[row] = 0;
-        for (int64_t i = 0; i < g->count; i++) keys[row] = mix64(keys[row] + g->tokens[i].hash);
+        for (int64_t i = 0; i < found; i++) keys[row] = mix64(keys[row] + g->tokens[i].hash);
     }
-    free(g);
-    return 0;
+    free(g->tokens), free(g);
+    return found;
 }
 
+/* Only counts the tokens when `out` is NULL. */
 int64_t guard_tokens(const uint8_t *data, int64_t size, const Entry *entries, int64_t count, Char *out) {
     Guard *g = open_guard(entries, count, size);
     if (!g) return -1;
-    find_tokens(g, data, size);
-    int64_t found = g->count;
-    for (int64_t i = 0; i < found; i++) memcpy(out + i * WIDTH, g->tokens[i].text, sizeof g->tokens[i].text);
-    free(g);
+    int64_t found = find_tokens(g, data, size);
+    for (int64_t i = 0; out && i < found; i++)
+        memcpy(out + i * WIDTH, g->tokens[i].text, WIDTH * sizeof *out);
+    free(g->tokens), free(g);
     return found;
 }

@@ -30,6 +30,7 @@ def guard_keys(normalised: pa.Array, version: int = GUARD_VERSION) -> np.ndarray
 def guard_tokens(normalised: str) -> list[str]:
     """What the guard sees in one normalised text, sorted."""
     data = np.frombuffer(normalised.encode(), np.uint8)
-    tokens = np.empty(_kernel.token_limit(len(data)), _TOKEN)
-    count = _kernel.guard_tokens(data, len(data), lexicon(), len(lexicon()), tokens)
-    return sorted(tokens[:count].tolist())
+    arguments = (data, len(data), lexicon(), len(lexicon()))
+    tokens = np.empty(_kernel.guard_tokens(*arguments, None), _TOKEN)
+    _kernel.guard_tokens(*arguments, tokens)
+    return sorted(tokens.tolist())

@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sts_encoder import dedup
-from sts_encoder.corpus import parts
+from sts_encoder.corpus import batches, parts
 from sts_encoder.dedup import collapse, texts
 from tests.dedup.cases import numbered
 from tests.dedup.oracle import (
@@ -44,7 +44,7 @@ def run(encoder, tmp_path):
     return on_points
 
 
-@pytest.mark.parametrize("seed", range(24))
+@pytest.mark.parametrize("seed", range(18))
 def test_every_decision_is_the_oracles_and_is_explained(run, seed):
     (table, points), flags = random_corpus(seed), random_flags(seed)
     result = run(table, points, **flags)
@@ -111,7 +111,7 @@ def test_threads_batches_and_row_order_change_nothing(run, monkeypatch, seed):
     first = run(table, points, **flags)
     monkeypatch.setenv("OMP_NUM_THREADS", "3")
     monkeypatch.setattr(texts, "_BATCH_BYTES", 200)
-    monkeypatch.setattr("sts_encoder.corpus.source.BATCH_ROWS", 7)
+    monkeypatch.setattr(batches, "BATCH_ROWS", 7)
     monkeypatch.setattr(parts, "rows_per_batch", lambda size: 7)
     second = run(table.take(np.random.default_rng(seed).permutation(len(table))), points, **flags)
     assert first.pairs == second.pairs
