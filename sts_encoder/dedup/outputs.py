@@ -16,7 +16,6 @@ from sts_encoder.dedup.job import Destination
 from sts_encoder.dedup.outcome import Outcome
 from sts_encoder.dedup.summary import check_removed_share, count_rows, finish_run
 from sts_encoder.dedup.tables import free_name, removed_rows
-from sts_encoder.errors import RunError
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Advance, Progress
 from sts_encoder.report import Report
@@ -109,25 +108,18 @@ def _write_rows(
         _Table(folder / "kept", no_kept.schema, destination) as kept,
         _Table(folder / "removed", no_removed.schema, destination) as removed,
     ):
-        for kept_batch, removed_batch in map_on_threads(split, _read_again(corpus, outcome)):
+        for kept_batch, removed_batch in map_on_threads(split, _numbered(corpus.source.batches())):
             kept.write(kept_batch)
             removed.write(removed_batch)
             advance(len(kept_batch) + len(removed_batch))
     return kept.escaped_cells + removed.escaped_cells
 
 
-def _read_again(corpus: Corpus, outcome: Outcome) -> Iterator[tuple[int, pa.RecordBatch]]:
-    """The input's batches with their first row numbers, as long as they hold the texts that were judged."""
-    changed = RunError(f"{corpus.source.name} changed during the run: run again when nothing writes to it")
+def _numbered(batches: Iterator[pa.RecordBatch]) -> Iterator[tuple[int, pa.RecordBatch]]:
     start = 0
-    for batch in corpus.source.batches():
-        rows = np.arange(start, min(start + len(batch), corpus.num_rows))
-        if not corpus.text_of(batch).fill_null("").equals(outcome.texts(rows).fill_null("")):
-            raise changed
+    for batch in batches:
         yield start, batch
         start += len(batch)
-    if start != corpus.num_rows:
-        raise changed
 
 
 def _as_batch(table: pa.Table) -> pa.RecordBatch:

@@ -184,5 +184,5 @@ def test_an_input_that_changes_during_the_run_is_noticed(cli, rows, monkeypatch)
         pq.write_table(numbered(["The kettle works", "the kettle leaks", "Is it vegan?"]), rows)
 
     monkeypatch.setattr(outputs, "check_removed_share", change_input)
-    assert "changed during the run" in cli("dedup", "--input", rows, status=1).stderr
+    assert "changed while" in cli("dedup", "--input", rows, status=2).stderr
     assert names_in(".") == [rows]
