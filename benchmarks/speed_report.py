@@ -74,6 +74,7 @@ def draw(results: Results, quality: dict[str, float], path: Path) -> None:
         axes.annotate(label, point, (0, 8), textcoords="offset points", ha="center", color=colour)
     axes.set_xscale("log")
     axes.xaxis.set_major_formatter("{x:,.0f}")
+    axes.tick_params(which="minor", labelbottom=False)
     axes.margins(0.2, 0.25)
     axes.set_title(f"Deduplicating {run['rows']:,.0f} questions on two cores", loc="left")
     axes.set_xlabel("rows a second, whole process")

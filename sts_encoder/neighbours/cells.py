@@ -144,6 +144,6 @@ def _kmeans(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
             points.shape[1], count, niter=ITERATIONS, int_centroids=True, min_points_per_centroid=1
         )
         kmeans.train(points)
-        return kmeans.centroids, kmeans.assign(points)[1]
+        return np.asarray(kmeans.centroids), kmeans.assign(points)[1]
     finally:
         faiss.omp_set_num_threads(threads)

@@ -50,7 +50,8 @@ static int64_t find_match(Shelf shelf, int64_t first, int64_t end, int64_t row, 
         for (uint32_t near = candidates(shelf, start, first, end, code, reach); near; near &= near - 1) {
             int64_t slot = start + __builtin_ctz(near);
             float distance = distance_to(shelf, slot, row);
-            if (distance < reach || (distance == reach && best < 0)) best = shelf.rows[slot], reach = distance;
+            if (distance < reach || (distance == reach && best < 0))
+                best = shelf.rows[slot], reach = distance;
             if (any_will_do && best >= 0) return best;
         }
     return best;
@@ -104,18 +105,20 @@ int64_t link_stars(const half *vectors, int64_t dimensions, const int64_t *rows,
         parents[star] = star;
         shelve(leaders, star, rows[starts[star]]);
         for (int64_t at = starts[star], first = first_stars[star]; at < starts[star + 1]; at++) {
-            shelve(members, at, rows[at]);
-            write_query(&grid, vectors + rows[at] * dimensions, code);
+            int64_t row = rows[at];
+            shelve(members, at, row);
+            write_query(&grid, vectors + row * dimensions, code);
             for (int64_t start = first / PANEL * PANEL; start < star; start += PANEL) {
                 uint32_t near = candidates(leaders, start, first, star, code, 2 * radius * rounding);
                 for (; near; near &= near - 1) {
                     int64_t other = start + __builtin_ctz(near);
                     if (root_of(parents, other) == root_of(parents, star)) continue;
-                    if (distance_to(leaders, other, rows[at]) > (radius + extents[other]) * rounding) continue;
-                    int64_t match = find_match(members, starts[other], starts[other + 1], rows[at], code, radius, 1);
+                    if (distance_to(leaders, other, row) > (radius + extents[other]) * rounding) continue;
+                    int64_t from = starts[other], to = starts[other + 1];
+                    int64_t match = find_match(members, from, to, row, code, radius, 1);
                     if (match < 0) continue;
                     parents[root_of(parents, star)] = root_of(parents, other);
-                    links[2 * found] = rows[at], links[2 * found++ + 1] = match;
+                    links[2 * found] = row, links[2 * found++ + 1] = match;
                 }
             }
         }

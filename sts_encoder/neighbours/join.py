@@ -43,19 +43,16 @@ def self_join(rows: Rows, threshold: float, *, exact: bool = False, progress: Pr
         tally = tally_sample(rows, len(rows), lambda sample: tally_matches(sample, rows, layout, threshold))
         plan = settle_plan(choose_plan(tally, len(rows)), layout, progress)
     with progress.stage("route"):
-        # Wider routes would take too much memory to keep, so each pass makes its own.
-        is_wide = plan.probes > NEAR_PROBES
-        routes = layout.route(rows.vectors, rows.keys, 1 if is_wide else plan.probes)
-    with progress.stage("join", len(rows)) as advance:
-        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, routes[:, 0]))
+        near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
+    with progress.stage("join", len(rows) * max(plan.probes, 1), "probes") as advance:
+        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, near[:, 0]))
         counts, found = np.zeros(len(rows), np.int32), []
-        for part in _passes(len(rows), plan.probes):
-            keys, done = rows.keys[part], _in_rows(advance, part)
-            visitors, labels = visits(
-                keys, layout.route(rows.vectors[part], keys, plan.probes) if is_wide else routes[part]
+        for part, routes, work in _self_passes(rows, layout, near, plan, counts):
+            visitors, labels = visits(rows.keys[part], routes)
+            done = _scaled(advance, work)
+            found.append(
+                buckets.within(rows.vectors, part[visitors], labels, threshold, plan.limit, counts, done)
             )
-            visitors += part.start
-            found.append(buckets.within(rows.vectors, visitors, labels, threshold, plan.limit, counts, done))
         return Join(Pairs.concat(found).undirected(), np.flatnonzero(counts > plan.limit), plan)
 
 
@@ -94,7 +91,7 @@ def cross_join(
         for part in _passes(len(queries), plan.probes):
             keys = queries.keys[part]
             visitors, labels = visits(keys, layout.route(vectors[part], keys, plan.probes))
-            buckets.improve(best, vectors, visitors + part.start, labels, _in_rows(advance, part))
+            buckets.improve(best, vectors, visitors + part.start, labels, _scaled(advance, len(keys)))
         return Join(best.pairs(), np.zeros(0, np.int64), plan)
 
 
@@ -121,10 +118,26 @@ def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
     return plan
 
 
+def _self_passes(
+    rows: Rows, layout: Layout, near: np.ndarray, plan: Plan, counts: np.ndarray
+) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
+    """Some rows, their routes and the probes that those stand for: the near routes, then any wider ones."""
+    for part in _passes(len(rows), near.shape[1]):
+        yield np.arange(part.start, part.stop), near[part], near[part].size
+    if plan.probes <= NEAR_PROBES:
+        return
+    for part in _passes(len(rows), plan.probes):
+        # Wide routes are dear, and rows that the near ones showed to be dense have no use for them.
+        sparse = part.start + np.flatnonzero(counts[part] <= plan.limit)
+        routes = layout.route(rows.vectors[sparse], rows.keys[sparse], plan.probes)
+        routes[:, :NEAR_PROBES][near[sparse] >= 0] = -1
+        yield sparse, routes, (part.stop - part.start) * (plan.probes - NEAR_PROBES)
+
+
 def _passes(count: int, probes: int) -> Iterator[slice]:
     passes = -(-count * max(probes, 1) // PASS_VISITS)
     return (slice(count * i // passes, count * (i + 1) // passes) for i in range(passes))
 
 
-def _in_rows(advance: Advance, part: slice) -> Callable[[float], object]:
-    return lambda share: advance(round(share * (part.stop - part.start)))
+def _scaled(advance: Advance, units: int) -> Callable[[float], object]:
+    return lambda share: advance(round(share * units))

@@ -17,12 +17,14 @@ from sts_encoder.neighbours.rows import Rows, lowest_hashes
 
 TARGET_RECALL = 0.995
 MIN_TRUE_PAIRS = 100
+# The sample grows in rounds until it has both: the pairs of one row tend to be found or missed together.
 ENOUGH_TRUE_PAIRS = 500
-ROUND_QUERIES = 2048
-MAX_ROUNDS = 4
+ENOUGH_MATCHED_ROWS = 300
+ROUND_ENDS = (512, 2048, 4096, 6144, 8192)
 PROBE_STEPS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
 MATCH_LIMIT = 2048
 THINNED_MATCH_LIMIT = 64
+TALLY_PAIRS = 1 << 15
 
 
 @dataclass(frozen=True)
@@ -40,7 +42,7 @@ class Plan:
 
 def sample_size(queries: int, base_rows: int) -> int:
     """The most rows to search exactly: under a tenth of a large run's work, or next to no work at all."""
-    return min(queries, MAX_ROUNDS * ROUND_QUERIES, max(queries // 16, (1 << 28) // max(base_rows, 1), 1))
+    return min(queries, ROUND_ENDS[-1], max(queries // 16, (1 << 28) // max(base_rows, 1), 1))
 
 
 def tally_sample(queries: Rows, base_rows: int, tally: Callable[[Rows], np.ndarray]) -> np.ndarray:
@@ -70,11 +72,12 @@ def tally_pairs(sample: Rows, base: Rows, pairs: Pairs, layout: Layout, *, mutua
     In a `mutual` join the base rows probe too.
     """
     steps = np.full(len(pairs), len(PROBE_STEPS))
+    by_base_row = np.argsort(pairs.b)  # so that each is routed once
     # Wide routes are dear, and few pairs need them.
     for widths in ([NEAR_PROBES], PROBE_STEPS):
-        missed = np.flatnonzero(steps == len(PROBE_STEPS))
-        for start in range(0, len(missed), 1 << 16):
-            chunk = missed[start : start + (1 << 16)]
+        missed = by_base_row[steps[by_base_row] == len(PROBE_STEPS)]
+        for start in range(0, len(missed), TALLY_PAIRS):
+            chunk = missed[start : start + TALLY_PAIRS]
             routes_a = _routes(sample, pairs.a[chunk], layout, widths[-1])
             routes_b = _routes(base, pairs.b[chunk], layout, widths[-1] if mutual else 1)
             found = routes_a == routes_b[:, :1]
@@ -119,14 +122,15 @@ def sample_matches(rows: Rows, threshold: float, queries: int = 512, k: int = 16
 
 
 def _rounds(sampled: np.ndarray) -> list[np.ndarray]:
-    return np.split(sampled, range(ROUND_QUERIES, len(sampled), ROUND_QUERIES))
+    return np.split(sampled, [end for end in ROUND_ENDS if end < len(sampled)])
 
 
 def _until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
     taken = []
     for tally in tallies:
         taken.append(tally)
-        if sum(each.sum() for each in taken) >= ENOUGH_TRUE_PAIRS:
+        matches = np.concatenate(taken).sum(axis=1)
+        if matches.sum() >= ENOUGH_TRUE_PAIRS and np.count_nonzero(matches) >= ENOUGH_MATCHED_ROWS:
             break
     return np.concatenate(taken)
 

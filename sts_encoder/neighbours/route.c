@@ -3,8 +3,15 @@
 
 #define BLOCK 2048 /* vectors routed together, so that a panel of centroids serves many from the cache */
 
-/* An entry is a sum above a centroid's number. Free of branches, which no processor could predict. */
+/* An entry is a sum above a centroid's number. Free of branches on it, which no processor could predict. */
 static inline void insert_sorted(uint64_t *best, int64_t k, uint64_t entry) {
+    if (k > 16) {
+        uint64_t *at = best;
+        for (int64_t left = k; left > 1; left -= left / 2) at += at[left / 2 - 1] < entry ? left / 2 : 0;
+        memmove(at + 1, at, (best + k - 1 - at) * sizeof entry);
+        *at = MIN(*at, entry);
+        return;
+    }
     for (int64_t i = 0; i < k; i++) {
         uint64_t held = best[i];
         best[i] = MIN(held, entry);
@@ -23,7 +30,8 @@ static void offer(const Grid *grid, const half *centroids, int64_t first, int64_
             uint64_t sums[PANEL], *best = lists + listed[i] * k;
             const uint8_t *code = codes + listed[i] * grid->width;
             int32_t worst = MIN(best[k - 1] >> 32, 1 << 30);
-            for (uint32_t near = scan_panel(panel, slots, code, grid->width, worst, 0, sums); near; near &= near - 1)
+            uint32_t near = scan_panel(panel, slots, code, grid->width, worst, 0, sums);
+            for (; near; near &= near - 1)
                 insert_sorted(best, k, sums[__builtin_ctz(near)] << 32 | (start + __builtin_ctz(near)));
         }
     }
@@ -40,8 +48,9 @@ int64_t route(const half *vectors, int64_t count, int64_t dimensions, const floa
     int64_t *sizes = malloc(region_count * sizeof(int64_t));
     int failed = !grid.chunks || !codes || !panel || !chosen || !visitors || !sizes;
     for (int64_t from = 0; from < dimensions && !failed; from += CHUNK) {
-        grid.chunks[from / CHUNK].from = from;
-        memcpy(grid.chunks[from / CHUNK].centre, centre + from, MIN(CHUNK, dimensions - from) * sizeof(float));
+        Chunk *chunk = grid.chunks + from / CHUNK;
+        chunk->from = from;
+        memcpy(chunk->centre, centre + from, MIN(CHUNK, dimensions - from) * sizeof(float));
     }
     grid.scale = scale;
     for (int i = 0; i < BLOCK; i++) everyone[i] = i;

@@ -119,7 +119,8 @@ static void scan_span(Collector *c, Side queries, Side base, Span span, Grid *gr
     }
 }
 
-static void scan(Collector *c, Side queries, Side base, int64_t dimensions, const Span *spans, int64_t count) {
+static void scan(Collector *c, Side queries, Side base, int64_t dimensions, const Span *spans,
+                 int64_t count) {
     int64_t most = 1;
     for (const Span *s = spans; s < spans + count; s++)
         if (s->query_end - s->query_start > most) most = s->query_end - s->query_start;
@@ -133,7 +134,8 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
             continue;
         }
         for (int64_t b = s->base_start; b < s->base_end; b++)
-            for (int64_t q = s->query_start; q < s->query_end; q++) rescore(c, queries, q, base, b, dimensions);
+            for (int64_t q = s->query_start; q < s->query_end; q++)
+                rescore(c, queries, q, base, b, dimensions);
     }
     free(grid.chunks), free(codes), free(panel);
 }

@@ -16,7 +16,9 @@ FIRST_PROBES = 8
 EXACT_TEXTS = 50_000  # up to here, an exact search takes well under a millisecond
 TUNING_QUERIES = 1000
 TUNING_K = 10
-TARGET_RECALL = 0.99  # above the 0.98 that is promised, because real queries are less like the corpus
+# Recalls to reach on the corpus's own rows, each with a factor on the margin that reaches it. The factor
+# is for queries from elsewhere, which need a margin about a fifth wider for the same recall.
+TARGETS = {0.99: 1.0, 0.98: 1.3}
 MIN_MARGIN = 0.05
 
 
@@ -50,7 +52,10 @@ class CellSearch:
         truth = truth.take(truth.b != sample[truth.a])
         cells = homes[truth.b]
         needed = np.where(visited[truth.a, cells], 0, detours[truth.a, cells] / reach[truth.a])
-        margin = max(float(np.quantile(needed, TARGET_RECALL, method="higher")), MIN_MARGIN)
+        margins = [
+            factor * np.quantile(needed, recall, method="higher") for recall, factor in TARGETS.items()
+        ]
+        margin = float(max(*margins, MIN_MARGIN))
         return margin, float((needed <= margin).mean())
 
     def _first_pass(self, best: Nearest, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -69,4 +74,5 @@ class CellSearch:
 
     def _visit(self, best: Nearest, queries: np.ndarray, wanted: np.ndarray) -> None:
         self._before_reading(np.flatnonzero(wanted.any(axis=0)))
-        self._buckets.improve(best, queries, *np.nonzero(wanted))
+        visitors, cells = np.nonzero(wanted)
+        self._buckets.improve(best, queries, visitors, cells)

@@ -99,7 +99,8 @@ def test_tiny_inputs(count):
 
 
 @pytest.mark.parametrize(("noise", "threshold", "wide"), [(0.1, 0.75, False), (0.8, 0.22, True)])
-def test_the_reported_recall_is_the_real_one(small_cells, noise, threshold, wide):
+def test_the_reported_recall_is_the_real_one(small_cells, noise, threshold, wide, monkeypatch):
+    monkeypatch.setattr(recall, "ROUND_ENDS", (2000,))
     rows = make_rows(clumps(2000, noise=noise), np.arange(2000) // 1900)
     found, expected = nb.self_join(rows, threshold), true_pairs(rows, threshold)
     assert as_set(found.pairs) <= expected
@@ -107,7 +108,7 @@ def test_the_reported_recall_is_the_real_one(small_cells, noise, threshold, wide
     assert found.plan.recall_pairs == 2 * len(expected)
     assert found.plan.recall == pytest.approx(len(found.pairs) / len(expected))
     assert found.plan.recall >= 0.995
-    assert (found.plan.probes > recall.PROBE_STEPS[0]) == wide
+    assert (found.plan.probes > cells.NEAR_PROBES) == wide
 
 
 def test_order_threads_and_build_do_not_change_the_answer(small_cells, monkeypatch):
@@ -124,8 +125,10 @@ def test_order_threads_and_build_do_not_change_the_answer(small_cells, monkeypat
     assert (restored.score == first.pairs.score).all()
 
 
-def test_the_stages_in_batches_give_the_same_join(small_cells, monkeypatch):
+@pytest.mark.parametrize("steps", [recall.PROBE_STEPS, (40,)])
+def test_the_stages_in_batches_give_the_same_join(small_cells, monkeypatch, steps):
     monkeypatch.setattr(recall, "MATCH_LIMIT", 200)
+    monkeypatch.setattr(recall, "PROBE_STEPS", steps)
     vectors = np.vstack([clumps(2000, noise=0.6), clumps(400, noise=0.6, size=1000, seed=1)])
     rows = make_rows(vectors, np.arange(2400) < 150)
     whole = nb.self_join(rows, 0.3)
@@ -146,6 +149,22 @@ def test_the_stages_in_batches_give_the_same_join(small_cells, monkeypatch):
     assert plan == whole.plan and len(whole.dense) > 100
     assert np.flatnonzero(counts > plan.limit).tolist() == whole.dense.tolist()
     assert as_set(pairs.take(counts[pairs.a] <= plan.limit).undirected()) == as_set(whole.pairs)
+
+
+@pytest.mark.parametrize(
+    ("matched_share", "rounds"), [(1, [512]), (0.1, [512, 1536, 2048]), (0, [512, 1536, 2048, 904])]
+)
+def test_the_sample_grows_until_it_has_enough_pairs(matched_share, rounds):
+    rows, asked = make_rows(np.zeros((5000, 1))), []
+
+    def tally(sample):
+        asked.append(len(sample))
+        counts = np.zeros((len(sample), len(recall.PROBE_STEPS) + 1), int)
+        counts[: int(matched_share * len(sample)), 0] = 2
+        return counts
+
+    recall.tally_sample(rows, len(rows), tally)
+    assert asked == rounds
 
 
 def test_brute_force_takes_over_where_cells_cannot_reach_the_target(small_cells, monkeypatch):
