@@ -26,7 +26,7 @@ LABEL_SCALES = {
 STS_SCALE = (0.0, 5.0)
 # STS files have no header and no quoting, so they are told by their first line. The numbers are the
 # places of the two texts and the label.
-STS_BENCHMARK = (re.compile(r"main-\w+\t[^\t]+\t\d{4}[^\t]*\t\d+\t[\d.]+\t"), (5, 6, 4))
+STS_BENCHMARK = (re.compile(r"main-\w+\t[^\t]+\t\d{4}[^\t]*\t\d+\t"), (5, 6, 4))
 STS_YEARLY = (re.compile(r"(\d(\.\d+)?)?\t[^\t]* [^\t]*\t[^\t]* [^\t]*$"), (1, 2, 0))
 
 
@@ -67,6 +67,8 @@ def open_pairs(path: str | os.PathLike[str], options: ReadOptions, columns: Pair
         # SICK and MRPC are published as .txt, which would otherwise be read as a text per line.
         options = replace(options, format="csv")
     source = open_source(path, options, [*named, *A_COLUMNS, *B_COLUMNS, *LABEL_SCALES])
+    if not source.num_rows:
+        raise InputError(f"{source.name} holds no labelled pairs: give rows of two texts and a label")
     names = [
         _choose(source, columns.a_column, A_COLUMNS, "--a-column"),
         _choose(source, columns.b_column, B_COLUMNS, "--b-column"),
@@ -85,7 +87,12 @@ def _choose(source: Source, given: str | None, usual: Sequence[str], flag: str) 
     found = [match for name in usual if (match := match_column(source.schema.names, name, flag))]
     if len(found) > 1:
         raise InputError(f"{source.name} has the columns {list_names(found)}: choose one with {flag}")
-    return found[0] if found else source.find(usual[0], flag)
+    if not found:
+        raise InputError(
+            f"{source.name} has no column {usual[0]!r}: choose from {list_names(source.schema.names)} with "
+            f"{flag} ({flag[2:].replace('-', '_')} in a recipe), or see --header-line"
+        )
+    return found[0]
 
 
 def _sts_layout(source: Source, places: tuple[int, int, int]) -> Layout:

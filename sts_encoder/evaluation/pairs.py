@@ -66,11 +66,11 @@ def read_pairs(
     rows.refuse(
         (values < low) | (values > high),
         lambda row: f"the label {_shown(cells, row)} lies outside {low:g} to {high:g}",
-        "repair it, give the labels' range with --scale LOW HIGH (data.scale in a recipe)",
+        "repair it, give the labels' range with --scale LOW HIGH (scale in a recipe)",
     )
     rows.pass_over(_is_blank(a) | _is_blank(b), "with a blank text")
     if not rows.kept.any():
-        raise InputError(f"{layout.source.name} holds no labelled pairs: give rows of two texts and a label")
+        raise InputError(f"no row of {layout.source.name} has both two texts and a label: fill them in")
     labels = (values[rows.kept] - low) / (high - low)
     return Pairs(layout.source.name, a.filter(rows.kept), b.filter(rows.kept), labels, (low, high))
 
@@ -116,7 +116,9 @@ def _label_cells(table: pa.Table) -> pa.Array:
 
 def _label_values(cells: pa.Array) -> np.ndarray:
     """NaN where a cell is no label. A comma can only be a decimal one: no label reaches a thousand."""
-    cells = pc.replace_substring(pc.utf8_lower(pc.utf8_trim_whitespace(cells)), ",", ".")
+    cells = pc.replace_substring(
+        pc.utf8_lower(pc.utf8_trim_whitespace(pc.utf8_normalize(cells, "NFKC"))), ",", "."
+    )
     cells = pc.replace_substring_regex(pc.replace_substring_regex(cells, _YES, "1"), _NO, "0")
     numbers = pc.if_else(pc.match_substring_regex(cells, _NUMBER), cells, None)
     values: np.ndarray = numbers.cast(pa.float64()).to_numpy(zero_copy_only=False)

@@ -66,7 +66,7 @@ def draw(
 def _scatter(axes: Axes, points: np.ndarray, groups: Sequence[str] | None) -> None:
     size = float(np.clip(20_000 / len(points), 5, 40))
     if groups is None:
-        axes.scatter(*points.T, s=size, alpha=0.6, linewidths=0)
+        axes.scatter(points[:, 0], points[:, 1], s=size, alpha=0.6, linewidths=0)
         return
     names, counts = np.array(groups, object), Counter(groups)
     largest = [name for name, _ in counts.most_common(MOST_GROUPS)]
@@ -76,7 +76,9 @@ def _scatter(axes: Axes, points: np.ndarray, groups: Sequence[str] | None) -> No
     if len(counts) > len(largest):
         layers.append((~np.isin(names, largest), "0.85", f"{len(counts) - len(largest):,} more"))
     marks = [
-        axes.scatter(*points[chosen].T, s=size, color=colour, linewidths=0, zorder=2 - place / len(layers))
+        axes.scatter(
+            points[chosen, 0], points[chosen, 1], size, colour, linewidths=0, zorder=2 - place / len(layers)
+        )
         for place, (chosen, colour, _) in enumerate(layers)
     ]
     labels = [label for _, _, label in layers]

@@ -33,7 +33,7 @@ class Scorer:
         if euclidean:
             stored = replace(stored, config=stored.config | {"distance": "manhattan"})
         knots = stored.about.get("score_map")
-        return cls(Encoder(stored), euclidean, ScoreMap(tuple(knots)) if knots else None)
+        return cls(Encoder(stored), euclidean, ScoreMap(**knots) if knots else None)
 
     def score(self, pairs: Pairs) -> np.ndarray:
         parts = []

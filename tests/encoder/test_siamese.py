@@ -3,7 +3,7 @@ import pyarrow as pa
 import pytest
 import torch
 
-from sts_encoder import Encoder
+from sts_encoder import Encoder, dedup
 from sts_encoder.encoder.siamese import save_network
 from sts_encoder.encoder.siamese.network import Architecture, SiameseNetwork
 from sts_encoder.encoder.siamese.words import Lexicon, split_words
@@ -17,7 +17,7 @@ VARIANTS = [
     Architecture("lstm", 6, bidirectional=True),
     Architecture(units=6, pooling="attention"),
     Architecture(units=6, pooling="capsule"),
-    Architecture(units=6, bidirectional=True, pooling="mean-max", projection=7),
+    Architecture(units=6, bidirectional=True, pooling="features"),
 ]
 
 
@@ -68,7 +68,7 @@ def test_the_gru_follows_ichidas_equations():
         torch.testing.assert_close(vector, state)
 
 
-@pytest.mark.parametrize("pooling", ["last", "mean-max"])
+@pytest.mark.parametrize("pooling", ["last", "features"])
 def test_the_bidirectional_lstm_equals_torchs(pooling):
     network = SiameseNetwork(Architecture("lstm", 3, True, pooling), 4)
     reference, cell = torch.nn.LSTM(4, 3, bidirectional=True), network.cell
@@ -79,7 +79,7 @@ def test_the_bidirectional_lstm_equals_torchs(pooling):
             theirs.data = values[order].detach()
     for vector, inputs in zip(*run(network), strict=True):
         states, (last, _) = reference(inputs)
-        expected = last.ravel() if pooling == "last" else torch.cat([states.mean(0), states.amax(0)])
+        expected = last.ravel() if pooling == "last" else network.pool(states[None], None)[0]
         torch.testing.assert_close(vector, expected)
 
 
@@ -98,6 +98,15 @@ def test_word_order_unknown_words_and_the_end_of_a_long_text_count(tmp_path):
     long = "a dog " * 2100
     a, b = [TEXTS[1], "สวัสดีครับ", "🙂", long + "big"], [TEXTS[3], "ขอบคุณครับ", "🙁", long + "small"]
     assert encoder.score(a, b).max() < 0.99
+
+
+def test_dedup_takes_such_a_model(tmp_path):
+    result = dedup(
+        ["A dog isn't big", "a small house", "a dog is not big."],
+        model=save(tmp_path, VARIANTS[0]),
+        threshold=0.999,
+    )
+    assert result.clusters["reason"].to_pylist() == ["keeper", "unique", "near"]
 
 
 def test_a_euclidean_model_can_only_be_evaluated(tmp_path):

@@ -74,6 +74,7 @@ def test_the_published_files_are_read_whole(data_dir, path, count, scale):
             "line 3: it has too few",
         ),
         ("p.csv", "a,b,score\n", "holds no labelled pairs"),
+        ("p.csv", "", "holds no labelled pairs"),
         ("p.csv", "a,b,grade\nx,y,1\n", "'grade' with --label-column"),
         ("p.csv", "a,b,score,label\nx,y,0.7,1\n", "choose one with --label-column"),
     ],

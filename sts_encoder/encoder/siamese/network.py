@@ -1,5 +1,6 @@
 """One half of a Siamese recurrent network, in every variant of Ichida et al. and Ranasinghe et al."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -8,11 +9,15 @@ import torch
 from torch import Tensor, nn
 
 from sts_encoder.encoder.siamese.cells import Gru, Lstm
-from sts_encoder.encoder.siamese.pooling import Attention, Capsules, MeanAndMax
+from sts_encoder.encoder.siamese.pooling import Attention, Capsules, Features, Pooling
 from sts_encoder.encoder.siamese.words import Sentences
 
 _CELLS = {"gru": Gru, "lstm": Lstm}
-_POOLINGS = {"mean-max": MeanAndMax, "attention": Attention, "capsule": Capsules}
+_POOLINGS: dict[str, Callable[[int], Pooling]] = {
+    "attention": Attention,
+    "capsule": Capsules,
+    "features": Features,
+}
 
 
 @dataclass(frozen=True)
@@ -20,8 +25,7 @@ class Architecture:
     cell: Literal["gru", "lstm"] = "gru"
     units: int = 50
     bidirectional: bool = False
-    pooling: Literal["last", "mean-max", "attention", "capsule"] = "last"
-    projection: int = 0
+    pooling: Literal["last", "attention", "capsule", "features"] = "last"
     distance: Literal["manhattan", "euclidean"] = "manhattan"
 
 
@@ -33,11 +37,7 @@ class SiameseNetwork(nn.Module):
         self.cell = _CELLS[architecture.cell](word_size, architecture.units, self.directions)
         state_size = self.directions * architecture.units
         self.pool = None if architecture.pooling == "last" else _POOLINGS[architecture.pooling](state_size)
-        pooled_size = state_size if self.pool is None else self.pool.size
-        self.dimensions = architecture.projection or pooled_size
-        self.project = (
-            nn.Linear(pooled_size, self.dimensions, bias=False) if architecture.projection else None
-        )
+        self.dimensions: int = state_size if self.pool is None else self.pool.size
 
     def forward(self, word_vectors: Tensor, sentences: Sentences, rows: np.ndarray) -> Tensor:
         """A vector for each of `rows`. `word_vectors` has a row for each of `sentences.words`."""
@@ -55,11 +55,8 @@ class SiameseNetwork(nn.Module):
 
         states = self.cell(word_vectors.index_select(0, tensor(distinct)), tensor(words), steps.sizes)
         if self.pool is None:
-            vectors = states_at(steps.last_places())
-        else:
-            vectors = self.pool(states_at(steps.word_places()), tensor(steps.present)[:, :, None])
-        # Without the division a wide vector starts so far from every other that exp(-L1) has no slope.
-        return vectors if self.project is None else self.project(vectors) / self.dimensions**0.5
+            return states_at(steps.last_places())
+        return self.pool(states_at(steps.word_places()), tensor(steps.present)[:, :, None])
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
         order = 1 if self.architecture.distance == "manhattan" else 2

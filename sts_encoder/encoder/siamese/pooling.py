@@ -4,18 +4,28 @@ import torch
 from torch import Tensor, nn
 
 
-class MeanAndMax(nn.Module):
+class Pooling(nn.Module):
+    size: int
+
+
+class Features(Pooling):
+    """How strongly any word shows each of many features. L1 adds up such sparse values one by one."""
+
+    COUNT = 384
+    # Larger values would start every pair so far apart that exp(-L1) had no slope.
+    SCALE = 4 / COUNT
+
     def __init__(self, state_size: int) -> None:
         super().__init__()
-        self.size = 2 * state_size
+        self.size = self.COUNT
+        self.detect = nn.Linear(state_size, self.size)
 
     def forward(self, states: Tensor, present: Tensor) -> Tensor:
         # Padding repeats the last word's state, so it cannot change the maximum.
-        mean = (states * present).sum(dim=1) / present.sum(dim=1)
-        return torch.cat([mean, states.max(dim=1).values], dim=1)
+        return self.SCALE * self.detect(states).max(dim=1).values.relu()
 
 
-class Attention(nn.Module):
+class Attention(Pooling):
     """Additive self-attention (Bahdanau et al. 2014): a learned weighting of the states."""
 
     def __init__(self, state_size: int) -> None:
@@ -30,7 +40,7 @@ class Attention(nn.Module):
         return (states * weights).sum(dim=1)
 
 
-class Capsules(nn.Module):
+class Capsules(Pooling):
     """Dynamic routing (Sabour et al. 2017) from the words to a few capsules, which are then flattened."""
 
     COUNT = 10

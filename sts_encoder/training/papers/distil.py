@@ -14,7 +14,7 @@ from sts_encoder.training.papers.examples import Batch, Examples, batches_of_lik
 
 END = ""
 GROUP = 8
-NEIGHBOURS = 512
+NEIGHBOURS = 64
 LONGEST_EDIT = 5
 
 Phrase = tuple[str, ...]
@@ -67,36 +67,41 @@ def _edit(words: Phrase, edits: dict[Phrase, list[Phrase]], random: np.random.Ge
 
 @dataclass(frozen=True)
 class Neighbourhoods:
-    """Groups of related sentences, with every pair in a group labelled by the teacher's cosine.
+    """The labelled pairs, mixed with groups of related sentences whose pairs the teacher's cosine labels.
 
     Random pairs would nearly all be unrelated, and a group of eight gives 28 pairs for eight encodings.
     """
 
+    examples: Examples
     sentences: pa.Array
+    """Starts with the sentences of `examples`."""
     vectors: np.ndarray
     nearest: np.ndarray
 
     @classmethod
-    def of(cls, sentences: pa.Array, vectors: torch.Tensor) -> "Neighbourhoods":
+    def of(cls, examples: Examples, sentences: pa.Array, vectors: torch.Tensor) -> "Neighbourhoods":
         count = min(NEIGHBOURS, len(vectors))
         nearest = [(block @ vectors.T).topk(count).indices.int() for block in vectors.split(1024)]
-        return cls(sentences, vectors.cpu().numpy(), torch.cat(nearest).cpu().numpy())
+        return cls(examples, sentences, vectors.cpu().numpy(), torch.cat(nearest).cpu().numpy())
 
     def batches(self, size: int, random: np.random.Generator) -> list[Batch]:
-        """About as many sentences an epoch as there are in all, `size` of them to a batch."""
-        total = len(self.sentences)
-        centres = random.permutation(total)[: -(-total // GROUP)]
-        # Ranks are even on a log scale: close rewrites are as common as loosely related sentences.
-        ranks = (self.nearest.shape[1] ** random.random((len(centres), GROUP))).astype(int)
-        groups = self.nearest[centres[:, None], np.minimum(ranks, self.nearest.shape[1] - 1)]
-        groups[:, 0] = centres
+        """A batch of groups holds as many sentences as one of `size` pairs."""
+        groups = self._groups(random)
         lengths = word_counts(self.sentences)[groups].max(axis=1)
-        return [
-            self._batch(groups[rows]) for rows in batches_of_like_length(lengths, -(-size // GROUP), random)
-        ]
+        chosen = batches_of_like_length(lengths, -(-2 * size // GROUP), random)
+        batches = [*(self._batch(groups[rows]) for rows in chosen), *self.examples.batches(size, random)]
+        return [batches[place] for place in random.permutation(len(batches))]
 
     def contents(self) -> list[np.ndarray]:
-        return [hash_texts(self.sentences), self.vectors]
+        return [*self.examples.contents(), hash_texts(self.sentences), self.vectors]
+
+    def _groups(self, random: np.random.Generator) -> np.ndarray:
+        """About as many sentences an epoch as there are in all."""
+        total, width = self.nearest.shape
+        centres = random.permutation(total)[: -(-total // GROUP)]
+        # Ranks are even on a log scale: close rewrites are as common as loosely related sentences.
+        ranks = (width ** random.random((len(centres), GROUP - 1))).astype(int).clip(max=width - 1)
+        return np.column_stack([centres, self.nearest[centres[:, None], ranks]])
 
     def _batch(self, groups: np.ndarray) -> Batch:
         left, right = np.triu_indices(GROUP, 1)

@@ -11,7 +11,7 @@ from sts_encoder.errors import InputError
 from sts_encoder.evaluation import PairColumns
 from sts_encoder.training.papers.schedule import Schedule
 
-MAY_BE_ZERO = ("seed", "common", "edited_sentences", "patience", "projection")
+MAY_BE_ZERO = ("seed", "common", "edited_sentences", "patience", "floor")
 
 
 @dataclass(frozen=True)
@@ -41,35 +41,39 @@ class Augmentation:
 
 
 @dataclass(frozen=True)
-class Pretraining:
+class Pretraining(PairColumns):
     pairs: Path
     training: Schedule
 
 
 @dataclass(frozen=True)
-class Distillation:
-    teacher: str
-    teacher_training: Schedule
+class Teaching:
+    """A transformer, tuned on the training pairs, labels further pairs for the network's own training."""
+
+    model: str
     training: Schedule
     edited_sentences: int = 0
 
 
 @dataclass(frozen=True)
 class Recipe:
-    """The stages run in this order: pretraining, distillation, training."""
-
     data: Data
     training: Schedule
     kind: Literal["siamese"] = "siamese"
     seed: int = 1
+    floor: float = 0.0
+    """The score that the lowest label is trained towards."""
     network: Architecture = field(default_factory=Architecture)
     words: Words = field(default_factory=Words)
     augmentation: Augmentation | None = None
     pretraining: Pretraining | None = None
-    distillation: Distillation | None = None
+    teacher: Teaching | None = None
 
     def __post_init__(self) -> None:
-        if problems := list(_out_of_range(asdict(self), "")):
+        problems = list(_out_of_range(asdict(self), ""))
+        if self.floor >= 1:
+            problems.append(f"floor must be below 1, not {self.floor}")
+        if problems:
             raise InputError("; ".join(problems))
 
 

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
@@ -23,7 +23,7 @@ from sts_encoder.training.checkpoint import find_device
 from sts_encoder.training.papers.distil import Neighbourhoods, edited_sentences
 from sts_encoder.training.papers.examples import Examples, Lessons
 from sts_encoder.training.papers.fit import Epoch, Trainer
-from sts_encoder.training.papers.recipe import Distillation, Recipe
+from sts_encoder.training.papers.recipe import Recipe, Teaching
 from sts_encoder.training.papers.schedule import Schedule
 from sts_encoder.training.papers.synonyms import augment
 from sts_encoder.training.papers.towers import Student
@@ -31,8 +31,11 @@ from sts_encoder.training.papers.vectors import combine, read_vectors, to_lexico
 from sts_encoder.training.recipe import parse
 from sts_encoder.training.wordnet import WordNet
 
+if TYPE_CHECKING:
+    from sts_encoder.training.papers.teacher import Teacher
+
 THRESHOLD_PRECISION = 0.95
-FALLBACK_THRESHOLD = 0.95
+FALLBACK_LABEL = 0.95
 
 
 def train(
@@ -42,25 +45,19 @@ def train(
     run = _Run(parse(Recipe, recipe), data, find_device(device), progress)
     with _without_denormals():
         student, lexicon = run.train(vectors)
-    scores, labels = run.trainer.dev_scores(student), run.dev.labels
+    scores, labels = student.score_for(run.trainer.dev_scores(student)), run.dev.labels
     figures = agreement(scores, labels, run.dev.scale)
     found = find_threshold(scores, run.dev.duplicates(), THRESHOLD_PRECISION)
     about = {
         "recipe": recipe,
         "vectors": [path.name for path in vectors],
         "dev": figures,
-        "score_map": ScoreMap.fit(scores, labels).labels,
+        "score_map": asdict(ScoreMap.fit(scores, labels)),
         "epochs": run.epochs,
     }
-    threshold = found.threshold if found else FALLBACK_THRESHOLD
+    threshold = found.threshold if found else float(student.score_for(np.array(FALLBACK_LABEL)))
     save_network(output, student.network, student.updated(lexicon), threshold, about)
     return figures
-
-
-@dataclass(frozen=True)
-class _Stage:
-    lessons: Lessons
-    schedule: Schedule
 
 
 class _Run:
@@ -75,37 +72,33 @@ class _Run:
 
     def train(self, vector_files: list[Path]) -> tuple[Student, Lexicon]:
         # Whatever can be wrong with the inputs shows before the first long step.
-        recipe, stages = self.recipe, {}
+        recipe = self.recipe
         sources = [to_lexicon(read_vectors(path)) for path in vector_files]
-        corpus = self._read_corpus()
-        examples = self._augmented_pairs()
-        if recipe.pretraining:
-            earlier = _examples(self._read(recipe.pretraining.pairs))
-            stages["pretraining"] = _Stage(earlier, recipe.pretraining.training)
-        if recipe.distillation:
-            known = [examples.sentences, corpus, *(stage.lessons.sentences for stage in stages.values())]
-            lessons, teachers_words = self._teach(recipe.distillation, _words_in(known))
-            stages["distillation"] = _Stage(lessons, recipe.distillation.training)
-            sources = sources or [teachers_words]
-        stages["training"] = _Stage(examples, recipe.training)
+        corpus, examples = self._read_corpus(), self._augmented_pairs()
+        stages: dict[str, tuple[Lessons, Schedule]] = {}
+        if earlier := recipe.pretraining:
+            stages["pretraining"] = _examples(self._read(earlier.pairs, earlier)), earlier.training
+        lessons, teacher = self._teach(recipe.teacher, examples) if recipe.teacher else (examples, None)
+        stages["training"] = lessons, recipe.training
 
-        met = _words_in([*(stage.lessons.sentences for stage in stages.values()), self.trainer.dev.sentences])
+        met = _words_in([*(lessons.sentences for lessons, _ in stages.values()), self.trainer.dev.sentences])
+        if teacher and not sources:
+            sources = [teacher.lexicon(_words_in([met, corpus]))]
         lexicon = self._lexicon(sources, corpus, met)
         torch.manual_seed(recipe.seed)
         network = SiameseNetwork(recipe.network, lexicon.vectors.shape[1])
-        student = Student(network, lexicon, met, recipe.words.tune).to(self.device)
-        for name, stage in stages.items():
-            self.epochs[name] = self.trainer.fit(name, student, stage.lessons, stage.schedule)
+        student = Student(network, lexicon, met, tune_words=recipe.words.tune, floor=recipe.floor)
+        for name, (lessons, schedule) in stages.items():
+            self.epochs[name] = self.trainer.fit(name, student.to(self.device), lessons, schedule)
         return student, lexicon
 
-    def _read(self, path: Path, columns: PairColumns | None = None) -> Pairs:
+    def _read(self, path: Path, columns: PairColumns) -> Pairs:
         return read_pairs(self.data / path, columns=columns, warn=self.progress.warn)
 
     def _read_corpus(self) -> pa.Array:
         corpora = [Corpus.open(self.data / path) for path in self.recipe.words.corpus]
-        return normalise(
-            pa.chunked_array([texts for one in corpora for texts in one.texts()], pa.large_string())
-        )
+        batches = [texts for corpus in corpora for texts in corpus.texts()]
+        return normalise(pa.chunked_array(batches, pa.large_string()))
 
     def _augmented_pairs(self) -> Examples:
         settings = self.recipe.augmentation
@@ -114,20 +107,18 @@ class _Run:
         random = np.random.default_rng(self.recipe.seed)
         return augment(self.pairs, WordNet(settings.wordnet), settings.pairs, random)
 
-    def _teach(self, settings: Distillation, words: pa.Array) -> tuple[Neighbourhoods, Lexicon]:
-        """Tunes the teacher on the training pairs; returns its lessons and its word vectors."""
+    def _teach(self, settings: Teaching, examples: Examples) -> tuple[Lessons, "Teacher"]:
         # Importing transformers takes seconds, which the other recipes need not spend.
         from sts_encoder.training.papers.teacher import Teacher
 
         torch.manual_seed(self.recipe.seed)
-        teacher = Teacher(settings.teacher).to(self.device)
-        self.epochs["teacher"] = self.trainer.fit("teacher", teacher, self.pairs, settings.teacher_training)
-        edited = edited_sentences(
-            self.pairs, settings.edited_sentences, np.random.default_rng(self.recipe.seed)
-        )
-        sentences = pa.concat_arrays([self.pairs.sentences, edited])
+        teacher = Teacher(settings.model).to(self.device)
+        self.epochs["teacher"] = self.trainer.fit("teacher", teacher, self.pairs, settings.training)
+        random = np.random.default_rng(self.recipe.seed)
+        edited = edited_sentences(self.pairs, settings.edited_sentences, random)
+        sentences = pa.concat_arrays([examples.sentences, edited])
         vectors = self.trainer.encode_once("labelling", teacher, sentences)
-        return Neighbourhoods.of(sentences, vectors), teacher.lexicon(words)
+        return Neighbourhoods.of(examples, sentences, vectors), teacher
 
     def _lexicon(self, sources: list[Lexicon], corpus: pa.Array, met: pa.Array) -> Lexicon:
         settings = self.recipe.words

@@ -44,9 +44,12 @@ class Tower(nn.Module):
 class Student(Tower):
     """A recurrent network, with a vector for each word that it will meet in training."""
 
-    def __init__(self, network: SiameseNetwork, lexicon: Lexicon, words: pa.Array, tune_words: bool) -> None:
+    def __init__(
+        self, network: SiameseNetwork, lexicon: Lexicon, words: pa.Array, *, tune_words: bool, floor: float
+    ) -> None:
         super().__init__()
-        self.settings = (network.architecture, tune_words)
+        self.settings = (network.architecture, tune_words, floor)
+        self.floor = floor
         self.network = network
         self.words = words
         self.word_vectors = nn.Parameter(torch.from_numpy(lexicon.look_up(words)), requires_grad=tune_words)
@@ -58,7 +61,11 @@ class Student(Tower):
         return lambda rows: self.network(self.word_vectors, split, rows)
 
     def similarity(self, a: Tensor, b: Tensor) -> Tensor:
-        return self.network.similarity(a, b)
+        """On the labels' scale: a score of `floor` stands for the lowest label."""
+        return (self.network.similarity(a, b) - self.floor) / (1 - self.floor)
+
+    def score_for(self, labels: np.ndarray) -> np.ndarray:
+        return self.floor + (1 - self.floor) * labels
 
     def updated(self, lexicon: Lexicon) -> Lexicon:
         """`lexicon` with this student's own vectors for the words that it met."""

@@ -13,7 +13,7 @@ from sts_encoder.errors import InputError
 from sts_encoder.evaluation import Scorer, evaluate, read_pairs
 from sts_encoder.progress import Progress
 from sts_encoder.training.papers import train
-from sts_encoder.training.papers.distil import edited_sentences
+from sts_encoder.training.papers.distil import Neighbourhoods, edited_sentences
 from sts_encoder.training.papers.examples import Examples
 from sts_encoder.training.papers.recipe import Recipe
 from sts_encoder.training.papers.schedule import Schedule
@@ -123,7 +123,7 @@ def test_another_seed_does_not_resume_from_the_first(fit):
     assert Encoder.load(first).fingerprint != Encoder.load(second).fingerprint
 
 
-def test_a_student_learns_from_a_tuned_teacher_alone(fit, tmp_path):
+def test_a_tuned_teacher_gives_word_vectors_and_further_pairs(fit, tmp_path):
     from transformers import BertConfig, BertModel, BertTokenizer
 
     pieces = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ".", "the", *SUBJECTS, *VERBS]
@@ -133,15 +133,27 @@ def test_a_student_learns_from_a_tuned_teacher_alone(fit, tmp_path):
     sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
     BertModel(BertConfig(vocab_size=len(pieces), **sizes)).save_pretrained(tmp_path / "teacher")
     BertTokenizer.from_pretrained(tmp_path / "teacher").save_pretrained(tmp_path / "teacher")
-    distillation = {
-        "teacher": str(tmp_path / "teacher"),
-        "teacher_training": SCHEDULE | {"learning_rate": 0.01},
-        "training": SCHEDULE | {"epochs": 30},
+    teacher = {
+        "model": str(tmp_path / "teacher"),
+        "training": SCHEDULE | {"learning_rate": 0.01},
+        "edited_sentences": 5,
     }
-    _, figures = fit(
-        vectors=[], distillation=distillation, training=SCHEDULE | {"learning_rate": 1e-9, "epochs": 1}
-    )
+    folder, figures = fit(vectors=[], teacher=teacher, floor=0.7, network={"units": 8, "pooling": "features"})
+    served = evaluate(Scorer.load(folder), read_pairs(tmp_path / "dev.parquet"))
     assert figures["pearson"] > 0.8
+    assert served["mse"] == pytest.approx(figures["mse"], abs=0.002)
+    assert 0.65 < Encoder.load(folder).score(["the man runs"], ["the cat eats"])[0] < 0.8
+
+
+def test_the_teachers_cosine_labels_groups_of_neighbours():
+    pairs = examples(["a"], ["b"], [0.125])
+    vectors = torch.nn.functional.normalize(torch.rand(40, 3, generator=torch.Generator().manual_seed(0)))
+    sentences = pa.array(["a", "b", *map(str, range(38))], pa.large_string())
+    batches = Neighbourhoods.of(pairs, sentences, vectors).batches(8, np.random.default_rng(0))
+    a, b, labels = map(np.concatenate, zip(*batches, strict=True))
+    taught = labels != 0.125
+    assert (np.count_nonzero(taught), np.count_nonzero(~taught)) == (5 * 32, 1)
+    assert labels[taught] == pytest.approx((vectors[a] * vectors[b]).sum(1).numpy()[taught], abs=1e-6)
 
 
 def test_values_out_of_range_are_reported_together(fit):
