@@ -40,7 +40,7 @@ class Bench:
         return harness.median([self.trial(start, stop) for _ in range(REPEATS)])
 
     def recall(self, start: int, stop: int) -> str:
-        """Of the rows that a night removes under --exact, the share that it otherwise gives the same keeper."""
+        """Of the rows that a night removes under --exact, the share that get the same keeper without it."""
         results = []
         for flags in (["--exact"], []):
             self.trial(start, stop, *flags)

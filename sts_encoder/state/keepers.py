@@ -1,7 +1,7 @@
 """Finds each new row's best match among the stored keepers, whose vectors stay in their files."""
 
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self, cast
 
 import numpy as np
@@ -13,14 +13,16 @@ from sts_encoder.neighbours import (
     Pairs,
     Plan,
     Rows,
+    bucket_labels,
     choose_cross_plan,
     lowest_hashes,
     sample_size,
+    settle_plan,
     sort_by_bucket,
     tally_pairs,
+    visits,
 )
 from sts_encoder.neighbours.join import PASS_VISITS
-from sts_encoder.neighbours.layout import bucket_labels, visits
 from sts_encoder.neighbours.recall import PROBE_STEPS
 from sts_encoder.progress import Progress
 from sts_encoder.state.engine import Engine
@@ -30,9 +32,13 @@ from sts_encoder.state.tables import vectors_of
 
 PIECE_ROWS = 1 << 15
 PIECE_VISITS = 1 << 16
+SAMPLE_COMPARISONS = 1 << 28
 POOLED_PAIRS = 4000  # beyond these, older nights' samples count half
 
 _WIDTHS = [str(probes) for probes in (*PROBE_STEPS, 0)]
+
+# Some queries with the labels that they visit, and some keepers with the labels that they live under.
+_Meeting = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -47,10 +53,13 @@ class _StoredVectors:
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
         if (np.diff(rows) < 0).any():
-            rising, places = np.unique(rows, return_inverse=True)
-            return self[rising][places]
+            rising, order = np.unique(rows, return_inverse=True)
+            return self[rising][order]
+        places = list(self.log.locate(self.positions[rows]))
+        if len(places) == 1 and (np.diff(run := places[0][1]) == 1).all():
+            return vectors_of(places[0][0])[run[0] : run[-1] + 1]
         vectors = np.empty((len(rows), self.log.schema.field("vector").type.list_size), np.float16)
-        for batch, own_rows, span in self.log.locate(self.positions[rows]):
+        for batch, own_rows, span in places:
             # Any other mode copies through a buffer.
             vectors_of(batch).take(own_rows, axis=0, out=vectors[span], mode="clip")
         return vectors
@@ -58,16 +67,19 @@ class _StoredVectors:
 
 @dataclass(frozen=True)
 class Keepers:
-    """Some of a state's keepers, oldest first, and their `positions` in its log."""
+    """Some of a state's keepers, oldest first, and their `positions` in its `log`."""
 
     rows: Rows
     homes: np.ndarray
+    log: Log
     positions: np.ndarray
 
     @classmethod
     def at(cls, log: Log, positions: np.ndarray) -> Self:
         keys, hashes, homes = (log.numbers(name)[positions] for name in ("key", "hash", "home"))
-        return cls(Rows(cast(np.ndarray, _StoredVectors(log, positions)), keys, hashes), homes, positions)
+        return cls(
+            Rows(cast(np.ndarray, _StoredVectors(log, positions)), keys, hashes), homes, log, positions
+        )
 
 
 @dataclass(frozen=True)
@@ -87,20 +99,18 @@ def match_keepers(
     if not len(queries) or not len(base):
         return Matches(Pairs.concat([]), None, 0, found)
     layout = Layout.brute_force() if exact or state.cells is None else Layout.fit(base, state.cells)
-    plan, probes = Plan(0, 0, None, 0), 0
+    plan = Plan(0, 0, None, 0)
     if len(layout.large_keys):
         with progress.stage("recall"):
-            sample = queries.take(lowest_hashes(queries, sample_size(len(queries), len(base))))
-            truth = _search(sample, keepers, Layout.brute_force(), 0, threshold, engine)
+            sample = queries.take(lowest_hashes(queries, _sample_size(len(queries), len(base))))
+            truth = _search(sample, keepers, layout, 0, threshold, engine)
             tally = tally_pairs(sample, base, truth, layout, mutual=False)
         plan, found = choose_cross_plan(tally), _pooled(found, tally)
         # One night's sample may hold too few true pairs to show a need that many nights have shown.
         widths = plan.probes, pooled_plan(found).probes
-        probes = max(widths) if all(widths) else 0
+        plan = settle_plan(replace(plan, probes=max(widths) if all(widths) else 0), layout, progress)
     with progress.stage("match"):
-        pairs = _search(
-            queries, keepers, layout if probes else Layout.brute_force(), probes, threshold, engine
-        )
+        pairs = _search(queries, keepers, layout, plan.probes, threshold, engine)
     return Matches(pairs, plan.recall, plan.recall_pairs, found)
 
 
@@ -114,26 +124,22 @@ def _pooled(found: Mapping[str, int], tally: np.ndarray) -> dict[str, int]:
     return {width: count for width, count in zip(_WIDTHS, counts.tolist(), strict=True) if count}
 
 
+def _sample_size(queries: int, keepers: int) -> int:
+    """Smaller than a full run's: each sampled row meets the whole state, and nights pool their samples."""
+    return min(sample_size(queries, keepers), max(queries // 128, SAMPLE_COMPARISONS // keepers, 1))
+
+
 def _search(
     queries: Rows, keepers: Keepers, layout: Layout, probes: int, threshold: float, engine: Engine
 ) -> Pairs:
-    """Each query's best match in the buckets that it visits; of two equal ones, the older keeper."""
-    base = keepers.rows
-    labels = bucket_labels(base.keys, np.where(np.isin(base.keys, layout.large_keys), keepers.homes, 0))
+    """Each query's best match, by brute force if there are no probes. Of two equal ones the older wins."""
     numbering: list[tuple[np.ndarray, np.ndarray]] = []
 
     def pieces() -> Iterator[tuple[Rows, Rows]]:
-        step = PASS_VISITS // max(probes, 1)
-        for start in range(0, len(queries), step):
-            some = queries.take(slice(start, start + step))
-            visitors, visited = visits(some.keys, layout.route(some.vectors, some.keys, probes))
-            for asking, held in _meetings(visited, labels):
-                rows = visitors[asking]
-                numbering.append((start + rows, held))
-                yield (
-                    Rows(some.vectors[rows], visited[asking], some.hashes[rows]),
-                    Rows(base.vectors[held], labels[held], base.hashes[held]),
-                )
+        meetings = _by_bucket(queries, keepers, layout, probes) if probes else _by_part(queries, keepers)
+        for asking, visited, held, labels in meetings:
+            numbering.append((asking, held))
+            yield replace(queries.take(asking), keys=visited), replace(keepers.rows.take(held), keys=labels)
 
     pairs = Pairs.concat(
         Pairs(numbering[number][0][found.a], numbering[number][1][found.b], found.score)
@@ -143,19 +149,30 @@ def _search(
     return pairs.take(pairs.ranks() == 0)
 
 
-def _meetings(visited: np.ndarray, labels: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-    """Bounded lists of visits and of rows, such that each visit meets every row of its label in one of them.
+def _by_part(queries: Rows, keepers: Keepers) -> Iterator[_Meeting]:
+    for _, _, span in keepers.log.locate(keepers.positions):
+        for held in _cut(np.arange(span.start, span.stop), PIECE_ROWS):
+            for asking in _cut(np.arange(len(queries)), PIECE_VISITS):
+                yield asking, queries.keys[asking], held, keepers.rows.keys[held]
 
-    Cutting by bucket, not by file, lets a night cost the same however many parts the state has.
-    """
-    buckets = pa.array(visited).dictionary_encode()
-    count = len(buckets.dictionary)
-    by_bucket, visit_starts = sort_by_bucket(np.arange(len(visited)), np.asarray(buckets.indices), count)
-    numbers = np.asarray(pc.index_in(labels, value_set=buckets.dictionary).fill_null(count))
-    rows, starts = sort_by_bucket(np.arange(len(labels)), numbers, count + 1)
-    for start in range(0, starts[count], PIECE_ROWS):
-        chosen = rows[start : min(start + PIECE_ROWS, starts[count])]
-        asking = by_bucket[visit_starts[numbers[chosen[0]]] : visit_starts[numbers[chosen[-1]] + 1]]
-        held = np.sort(chosen)
-        for first in range(0, len(asking), PIECE_VISITS):
-            yield asking[first : first + PIECE_VISITS], held
+
+def _by_bucket(queries: Rows, keepers: Keepers, layout: Layout, probes: int) -> Iterator[_Meeting]:
+    """Gathers each bucket from all parts, so that a night costs the same however many of them there are."""
+    keys = keepers.rows.keys
+    labels = bucket_labels(keys, np.where(np.isin(keys, layout.large_keys), keepers.homes, 0))
+    for some in _cut(np.arange(len(queries)), PASS_VISITS // probes):
+        routes = layout.route(queries.vectors[some], queries.keys[some], probes)
+        visitors, visited = visits(queries.keys[some], routes)
+        buckets = pa.array(visited).dictionary_encode()
+        count = len(buckets.dictionary)
+        order, visit_starts = sort_by_bucket(np.arange(len(visited)), np.asarray(buckets.indices), count)
+        numbers = np.asarray(pc.index_in(labels, value_set=buckets.dictionary).fill_null(count))
+        rows, starts = sort_by_bucket(np.arange(len(labels)), numbers, count + 1)
+        for chosen in _cut(rows[: starts[count]], PIECE_ROWS):
+            held, first, last = np.sort(chosen), numbers[chosen[0]], numbers[chosen[-1]]
+            for asking in _cut(order[visit_starts[first] : visit_starts[last + 1]], PIECE_VISITS):
+                yield some[visitors[asking]], visited[asking], held, labels[held]
+
+
+def _cut(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:
+    return (rows[start : start + size] for start in range(0, len(rows), size))

@@ -115,7 +115,7 @@ def _judge_night(job: Job, corpus: Corpus, state: State, means: Means) -> _Night
     warn_of_language(distinct, state.encoder, progress)
     with progress.stage("recognise"):
         intake = take_in(state, corpus, distinct)
-    forgotten = _missing(state, intake, job.max_removed, progress) if job.snapshot else np.zeros(0, np.int64)
+    forgotten = _missing(state, intake, job, corpus, progress)
     counts = {"new": len(intake.new), "edited": len(intake.edited), "forgotten": len(forgotten)}
     request = request_of("dedup", intake.serials)
     if not any(counts.values()):
@@ -133,13 +133,16 @@ def _judge_night(job: Job, corpus: Corpus, state: State, means: Means) -> _Night
     )
 
 
-def _missing(state: State, intake: Intake, limit: float | None, progress: Progress) -> np.ndarray:
+def _missing(state: State, intake: Intake, job: Job, corpus: Corpus, progress: Progress) -> np.ndarray:
     """The serials of the stored rows that a snapshot lacks."""
-    stored = state.rows.serial[state.live_rows]
-    if len(stored) and not len(intake.serials):
-        progress.warn("the snapshot is empty, which looks like a failed export, so no row was forgotten")
-        return stored[:0]
+    if not job.snapshot:
+        return np.zeros(0, np.int64)
+    stored, limit = state.rows.serial[state.live_rows], job.max_removed
     missing = stored[~state.mark(intake.serials[intake.serials < state.manifest.serials])[stored]]
+    if len(missing) and (not corpus.num_rows or corpus.source.rejects.num_rows):
+        flaw = "has broken rows, whose ids are unknown" if corpus.source.rejects.num_rows else "is empty"
+        progress.warn(f"the snapshot {flaw}, so no row was forgotten: check the export")
+        return missing[:0]
     if limit is not None and len(missing) > limit * len(stored):
         raise RunError(
             f"the snapshot lacks {len(missing):,} of the state's {len(stored):,} rows "

@@ -54,6 +54,13 @@ def test_a_snapshot_forgets_the_ids_that_it_lacks(folder):
     assert not holds(folder, b"ann@example.org")
 
 
+def test_a_snapshot_with_skipped_rows_forgets_nothing(folder, tmp_path):
+    night(folder, ROWS)
+    (tmp_path / "rows.jsonl").write_text(f'{{"id": "d", "text": "{ROWS["d"]}"}}\n{{"id": "b", "text": "cut\n')
+    summary = night(folder, tmp_path / "rows.jsonl", snapshot=True, on_error="skip").summary
+    assert summary["state"]["rows"] == 4 and "broken rows, whose ids are unknown" in str(summary["warnings"])
+
+
 def test_unknown_ids_are_named_and_change_nothing(folder):
     night(folder, {7: sentence(1)})
     before = contents(folder)

@@ -54,6 +54,17 @@ def test_drift_alone_brings_new_cells(folder, small_scale):
     assert recall_of(folder, rows_of(edited(random, drifted, 500), 9000))[0] >= 0.99
 
 
+def test_probing_finds_live_keepers_and_no_outdated_ones(folder, small_scale):
+    """Dead entries lie between the live ones, and the keepers have many parts and keys."""
+    rows = {number: f"{sentence(number)} {'7' * (number % 5 == 0)}" for number in range(3000)}
+    night(folder, rows)
+    night(folder, {number: sentence(9000 + number) for number in range(0, 3000, 7)})
+    queries = {5000 + number: f"also {rows[number]}" for number in range(0, 3000, 3)}
+    found = clusters_of(night(folder, queries))
+    assert all(keeper != row - 5000 for row, keeper in found.items() if (row - 5000) % 7 == 0)
+    assert np.mean([keeper == row - 5000 for row, keeper in found.items() if (row - 5000) % 7]) >= 0.99
+
+
 def test_many_nights_leave_few_files(folder):
     for number in range(2 * SMALL_PARTS):
         night(folder, {number: sentence(number)})
