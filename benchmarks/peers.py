@@ -134,7 +134,7 @@ def _keep_by_minilm(texts: list[str]) -> list[str]:
     import faiss
 
     vectors = load("minilm").encode(texts)
-    index = faiss.index_factory(
+    index: Any = faiss.index_factory(
         vectors.shape[1], f"IVF{int(len(texts) ** 0.5)},Flat", faiss.METRIC_INNER_PRODUCT
     )
     index.cp.niter, index.nprobe = 10, 8

@@ -15,7 +15,7 @@ from benchmarks import peers
 from sts_encoder import Encoder
 from sts_encoder.encoder.fast import FastNetwork
 from sts_encoder.encoder.folder import read_model
-from sts_encoder.neighbours import Layout, Rows, self_join
+from sts_encoder.neighbours import Layout, Rows, self_join, visits
 from sts_encoder.progress import Progress
 from sts_encoder.text.guard import guard_keys
 from sts_encoder.text.normalise import hash_texts, normalise
@@ -68,8 +68,8 @@ def join_gflops(encoder: Encoder, texts: pa.Array) -> float:
     """What a float32 GEMM would have to sustain to compare the same pairs in the same time."""
     rows, progress = Rows(encoder.encode_normalised(texts), guard_keys(texts), hash_texts(texts)), Progress()
     plan = self_join(rows, encoder.threshold, progress=progress).plan
-    _, labels, is_home = Layout.fit(rows).buckets(rows.vectors, rows.keys, plan.probes)
-    buckets = np.unique(labels, return_inverse=True)[1]
+    visitors, labels = visits(rows.keys, Layout.fit(rows).route(rows.vectors, rows.keys, plan.probes))
+    buckets, is_home = np.unique(labels, return_inverse=True)[1], np.diff(visitors, prepend=-1) > 0
     comparisons = np.bincount(buckets) @ np.bincount(buckets, is_home)
     return float(2 * encoder.dimensions * comparisons / progress.seconds["join"] / 1e9)
 

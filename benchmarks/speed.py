@@ -39,7 +39,7 @@ class Session:
         runs = [
             measure() for _ in range(self.arguments.repeats if tool == "sts" else self.arguments.peer_repeats)
         ]
-        figures = {key: _median([run[key] for run in runs]) for key in runs[0]}
+        figures: Figures = {key: _median([run[key] for run in runs]) for key in runs[0]}
         figures |= {"runs": len(runs), "hardware": harness.hardware()}
         if tool in ("sts", "semhash"):
             figures["model"] = Encoder.load().fingerprint if tool == "sts" else peers.semhash_model()[1]

@@ -3,7 +3,7 @@
 from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.cells import Cells, training_size
 from sts_encoder.neighbours.dense import keeper_pairs, spanning_pairs
-from sts_encoder.neighbours.join import Join, cross_join, join_buckets, self_join, settle_plan
+from sts_encoder.neighbours.join import Join, cross_join, self_join, settle_plan
 from sts_encoder.neighbours.layout import SMALL_PARTITION, Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs, pair_distances, pair_scores
 from sts_encoder.neighbours.recall import (
@@ -33,7 +33,6 @@ __all__ = [
     "choose_plan",
     "cross_join",
     "exact_nearest",
-    "join_buckets",
     "keeper_pairs",
     "lowest_hashes",
     "pair_distances",

@@ -95,18 +95,6 @@ def cross_join(
         return Join(best.pairs(), np.zeros(0, np.int64), plan)
 
 
-def join_buckets(
-    vectors: np.ndarray, labels: np.ndarray, is_home: np.ndarray, threshold: float, limit: int
-) -> tuple[Pairs, np.ndarray]:
-    """Joins the visits to some whole buckets: pairs of a visit (`a`) and a row at home (`b`), and counts.
-
-    A row is dense if the counts of all its visits add up to more than `limit`.
-    """
-    vectors, counts = as_halves(vectors), np.zeros(len(vectors), np.int32)
-    buckets = Buckets.group(vectors, np.flatnonzero(is_home), labels[is_home])
-    return buckets.within(vectors, np.arange(len(vectors)), labels, threshold, limit, counts), counts
-
-
 def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
     """No probes where no key is large, and a warning where cells do not help."""
     if not len(layout.large_keys):

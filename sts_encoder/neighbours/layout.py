@@ -41,13 +41,6 @@ class Layout:
         routes[:, 0] = np.maximum(routes[:, 0], 0)
         return routes
 
-    def buckets(
-        self, vectors: np.ndarray, keys: np.ndarray, probes: int
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """Every visit of a row to a bucket: the row, the bucket's uint64 label, and if it lives there."""
-        rows, labels = visits(keys, self.route(vectors, keys, probes))
-        return rows, labels, np.diff(rows, prepend=-1) > 0
-
 
 def visits(keys: np.ndarray, routes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Routes as a flat list of rows and bucket labels."""

@@ -137,13 +137,17 @@ def test_the_stages_in_batches_give_the_same_join(small_cells, monkeypatch, step
     sample = rows.take(nb.lowest_hashes(rows, nb.sample_size(2400, 2400)))
     batches = np.array_split(np.arange(2400), 7)
     plan = nb.choose_plan(sum(nb.tally_matches(sample, rows.take(b), fitted, 0.3) for b in batches), 2400)
-    visitors, labels, is_home = fitted.buckets(rows.vectors, rows.keys, plan.probes)
+    routes = fitted.route(rows.vectors, rows.keys, plan.probes)
+    visitors, labels = nb.visits(rows.keys, routes)
+    homes = nb.bucket_labels(rows.keys, routes[:, 0])
     counts, parts = np.zeros(2400), []
-    for shard in (labels % 5 == i for i in range(5)):
-        row = visitors[shard]
-        pairs, seen = nb.join_buckets(rows.vectors[row], labels[shard], is_home[shard], 0.3, plan.limit)
-        np.add.at(counts, row, seen)
-        parts.append(nb.Pairs(row[pairs.a], row[pairs.b], pairs.score))
+    for shard in range(5):
+        here, seen = labels % 5 == shard, np.zeros(2400, np.int32)
+        buckets = nb.Buckets.group(
+            rows.vectors, np.flatnonzero(homes % 5 == shard), homes[homes % 5 == shard]
+        )
+        parts.append(buckets.within(rows.vectors, visitors[here], labels[here], 0.3, plan.limit, seen))
+        counts += seen
     pairs = nb.Pairs.concat(parts)
 
     assert plan == whole.plan and len(whole.dense) > 100
