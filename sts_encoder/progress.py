@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 Advance = Callable[[int], object]
+SECONDS_WORTH_A_LINE = 0.1
 
 
 class Progress:
@@ -22,7 +23,8 @@ class Progress:
         start = time.perf_counter()
         if self.quiet or not sys.stderr.isatty():
             yield lambda done: None
-            self.log(f"{name}: {time.perf_counter() - start:.1f} s")
+            if (seconds := time.perf_counter() - start) >= SECONDS_WORTH_A_LINE:
+                self.log(f"{name}: {seconds:.1f} s")
         else:
             from tqdm import tqdm
 

@@ -10,6 +10,9 @@ from sts_encoder.errors import InputError
 from sts_encoder.native import Kernel, string_buffers
 
 NORMALISER_VERSION = 1
+# ASCII, and common characters that neither folding nor composing changes: lower-case Latin and Cyrillic,
+# dashes, quotes, currency signs, kana, ideographs, Hangul and emoji.
+SETTLED = "\x01-\x7f¡-´¶-¿à-ÿа-џ‐-‧€、-。ぁ-ゖァ-ヿ一-鿿가-힣🌀-🫿"
 
 _kernel = Kernel("text/normalise")
 
@@ -23,11 +26,15 @@ def normalise(texts: pa.Array | pa.ChunkedArray, version: int = NORMALISER_VERSI
         texts = texts.combine_chunks()
     if texts.null_count:
         texts = texts.fill_null("")
-    # Arrow has no case folding, so the rows beyond ASCII go through Python.
-    beyond_ascii = pc.invert(pc.string_is_ascii(texts))
-    if beyond_ascii.true_count:
-        folded = [_fold(text) for text in texts.filter(beyond_ascii).to_pylist()]
-        texts = pc.replace_with_mask(texts, beyond_ascii, pa.array(folded, pa.large_string()))
+    # Arrow has no case folding, so the rows that may need more than ASCII's go through Python.
+    needy = pc.invert(pc.string_is_ascii(texts))
+    if needy.true_count:
+        needy = pc.replace_with_mask(
+            needy, needy, pc.match_substring_regex(texts.filter(needy), f"[^{SETTLED}]")
+        )
+    if needy.true_count:
+        folded = [_fold(text) for text in texts.filter(needy).to_pylist()]
+        texts = pc.replace_with_mask(texts, needy, pa.array(folded, pa.large_string()))
     data, offsets = string_buffers(texts)
     new_data = np.empty(offsets[-1] - offsets[0], np.uint8)
     new_offsets = np.empty(len(offsets), np.int64)

@@ -12,7 +12,7 @@ VOCABULARY = Vocabulary(
     pieces=["play", "##ing", "p", "##l"],
     lexicon=LEXICON,
     lexicon_kinds=np.full(len(LEXICON), Kind.WORD, np.uint8),
-    aliases={"don't": "do not", "three": "3"},
+    aliases={"don't": "do not", "three": "3", "twenty": "20", "hundred": "100", "thousand": "1000"},
 )
 tokeniser = Tokeniser(VOCABULARY, 64)
 
@@ -26,6 +26,8 @@ def words_of(text):
     ("text", "words"),
     [
         ("Don’t pay three!", "do not pay 3 !"),
+        ("twenty-three, three thousand three hundred twenty, three twenty", "23 , 3320 , 3 20"),
+        ("twenty - three, 20 three", "20 - 3 , 20 3"),
         ("Mark's café", "mark 's cafe"),
         ("KX-TG1034S, well-known", "kxtg1034s , well - known"),
         ("1,000 or 79.99 at 10:30, 10-20.", "1000 or 79.99 at 10:30 , 10 - 20 ."),

@@ -1,3 +1,4 @@
+import re
 import unicodedata
 
 import pyarrow as pa
@@ -6,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sts_encoder.errors import InputError
-from sts_encoder.text.normalise import hash_texts, normalise
+from sts_encoder.text.normalise import SETTLED, hash_texts, normalise
 
 
 def oracle(text):
@@ -24,6 +25,13 @@ def test_normal_form_equals_the_plain_definition(texts, skipped):
 def test_case_composition_and_spacing_vanish_but_superscripts_stay():
     texts = pa.chunked_array([["  STRASSE\t\n Café "], ["straße cafe\u0301", "10⁵"]])
     assert normalise(texts).to_pylist() == ["strasse café", "strasse café", "10⁵"]
+
+
+def test_the_characters_that_skip_python_need_nothing_from_it():
+    settled = re.findall(f"[{SETTLED}]", "".join(map(chr, range(128, 0x20000))))
+    assert len(settled) > 30_000
+    texts = ["".join(before + c for c in settled) for before in ("", "a", "é", "か", "가")]
+    assert [oracle(text) for text in texts] == texts
 
 
 def test_hashes_never_change():

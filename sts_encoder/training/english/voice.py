@@ -61,9 +61,13 @@ def _noun_phrase_end(words: Words, start: int, lexis: Lexis) -> int:
             end = at
         elif at == start + 1 and word != "her" and (word in OBJECT_FORMS or word in SUBJECT_FORMS):
             return at
-        elif not (word in DETERMINERS or lexis.parts.get(word) == "a" or word.isdigit() or word == "of") or (end == at - 1 > start and word != "of"):
+        elif word != "of" and (end == at - 1 > start or not _precedes_noun(word, lexis)):
             break
     return end
+
+
+def _precedes_noun(word: str, lexis: Lexis) -> bool:
+    return word in DETERMINERS or lexis.parts.get(word) == "a" or word.isdigit()
 
 
 def _as(forms: dict[str, str], phrase: Words) -> Words:
