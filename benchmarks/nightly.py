@@ -66,7 +66,7 @@ def grow(bench: Bench, nights: int, step: int) -> list[list[str]]:
     slowest = max(timings, key=lambda timing: timing.seconds)
     facts, mean = json.loads(slowest.stdout)["state"], statistics.mean(each.seconds for each in timings)
     return [
-        line(f"night 2, of {step:,} rows like all", medians[2]),
+        line(f"night 2, at {step:,} rows a night", medians[2]),
         line(f"night {nights}, against night 2", medians[nights], medians[2]),
         line(
             f"the slowest, night {facts['run']}" + ", which retrained" * facts["retrained"],

@@ -77,9 +77,11 @@ class StateFolder:
             if DATA_FILE.fullmatch(file.name) or file.name == _NEXT_MANIFEST
         ]
         strays = [file for file in ours if file.name not in named]
-        for file in strays:
-            file.unlink()
         if strays:
+            # After a power cut, an older manifest must not come back to find its files gone.
+            _flush(self.path)
+            for file in strays:
+                file.unlink()
             _flush(self.path)
         if not named and (self.path / MODEL).exists():
             shutil.rmtree(self.path / MODEL)

@@ -16,7 +16,7 @@ LOCK = "lock"
 _MOUNTS = Path("/proc/self/mounts")
 # These show a bucket as a folder, and answer a rename or a lock without being able to keep the promise.
 _BUCKET_MOUNTS = ("s3fs", "mountpoint-s3", "goofys", "gcsfuse", "blobfuse", "rclone")
-_WAY_OUT = "keep the state on a local disk or NFS, and copy it elsewhere between runs"
+_WAY_OUT = "keep the state on a disk with working locks, and copy it elsewhere between runs"
 
 
 def local_path(place: PathLike) -> Path:

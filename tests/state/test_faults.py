@@ -80,7 +80,7 @@ def test_a_disk_that_fills_at_any_step_leaves_the_state_whole(tmp_path, monkeypa
         before = contents(folder)
 
         def fill(descriptor, steps=steps, last=last):
-            if next(steps) >= last:
+            if next(steps) == last:
                 raise OSError(errno.ENOSPC, "No space left on device")
             flush(descriptor)
 

@@ -117,7 +117,7 @@ def test_a_state_from_a_later_release_asks_for_it(folder, monkeypatch, name):
 
 
 def test_a_store_without_atomic_commits_is_refused(tmp_path, monkeypatch):
-    with pytest.raises(InputError, match="atomically on mock://: keep the state on a local disk"):
+    with pytest.raises(InputError, match="atomically on mock://: keep the state on a disk"):
         night("mock://bucket/state", ROWS)
 
     (tmp_path / "mounts").write_text(
