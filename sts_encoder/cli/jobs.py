@@ -1,6 +1,7 @@
 """The commands behind jobs/: the flags of the `sts` command of the same name, run on Spark."""
 
 import sys
+from collections.abc import Callable
 from typing import Any, NoReturn
 
 import click
@@ -17,7 +18,8 @@ def main(job: str) -> NoReturn:
     name = f"spark-submit jobs/{job}.py"
     if job == "dedup":
         run(dedup.command, ["--engine", "spark", *sys.argv[1:]], name)
-    like, callback = {"embed": (embed.command, _embed), "search": (search.command, _search)}[job]
+    like = embed.command if job == "embed" else search.command
+    callback: Callable[..., None] = _embed if job == "embed" else _search
     run(click.Command(job, params=like.params, help=like.help, callback=callback), name=name)
 
 

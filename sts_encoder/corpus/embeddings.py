@@ -88,7 +88,7 @@ def embed_corpus(model: Model, corpus: Corpus, progress: Progress) -> Iterator[p
 
 
 def read_embeddings(
-    path: PathLike,
+    path: PathLike | Source,
     model: Model,
     ids: pa.Array,
     normalised: pa.Array,

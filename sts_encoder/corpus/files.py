@@ -38,6 +38,8 @@ def file_parts(file: InputFile, reading: Reading, spool: Spool) -> list[Part]:
     def open_unchanged() -> pa.NativeFile:
         # Parquet is read more than once, and rows that moved in between would be misjudged.
         now = file.location.info()
+        if not now.is_file:
+            raise InputError(f"{file.location} is gone, or is not on storage that every machine can see")
         if (now.size, now.mtime_ns) != (file.size, file.mtime):
             raise InputError(
                 f"{file.location} changed while it was being read: run again once it is complete"

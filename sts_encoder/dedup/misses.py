@@ -23,23 +23,24 @@ class Misses:
 
 def sample_misses(rows: Rows, guards: np.ndarray, threshold: float) -> Misses:
     """`rows` are keyed by their groups alone, so that the search looks past the guard."""
-    queries = min(max(COMPARISONS // max(len(rows), 1), QUERIES), MOST_QUERIES)
-    sample = sample_matches(rows, looser_threshold(threshold), queries, MATCHES_PER_QUERY)
-    return sort_misses(sample, guards[sample.a] != guards[sample.b], threshold, len(rows), queries)
+    sample = sample_matches(rows, looser_threshold(threshold), query_count(len(rows)), MATCHES_PER_QUERY)
+    return sort_misses(sample, guards[sample.a] != guards[sample.b], threshold, len(rows))
+
+
+def query_count(rows: int) -> int:
+    return min(max(COMPARISONS // max(rows, 1), QUERIES), MOST_QUERIES)
 
 
 def looser_threshold(threshold: float) -> float:
     return float(0.98 * threshold**1.2)
 
 
-def sort_misses(
-    sample: Pairs, is_guarded: np.ndarray, threshold: float, rows: int, queries: int = QUERIES
-) -> Misses:
-    """Sorts the matches of `queries` rows, out of `rows`, at the looser threshold."""
+def sort_misses(sample: Pairs, is_guarded: np.ndarray, threshold: float, rows: int) -> Misses:
+    """Sorts the matches of `query_count` rows, out of `rows`, at the looser threshold."""
     is_close = sample.score.astype(np.float64) >= threshold
     refusals = int((is_close & is_guarded).sum())
     # Over all rows, each pair would be met from both of its ends.
-    estimate = round(refusals * max(rows / queries, 1) / 2)
+    estimate = round(refusals * max(rows / query_count(rows), 1) / 2)
     share = refusals / max(int(is_close.sum()), 1)
     return Misses(
         best_pairs(sample.take(~is_close & ~is_guarded)),

@@ -18,11 +18,13 @@ from sts_encoder.spark.shipping import ShippedModel, ship_code, ship_model
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame, SparkSession
+    from pyspark.sql.types import StructType
 
 ROWS_PER_TASK = 250_000
 _MESSAGE = "task int, topic string, place long, content binary"
 _REFUSAL = "refusal"
 
+Batches = Iterator[pa.RecordBatch]
 Task = Callable[[int, Inbox], Iterable[Mail]]
 
 
@@ -88,9 +90,19 @@ class Cluster:
             frame = frame.mapInArrow(partial(_run_task, step.task, receivers), _MESSAGE)
         return _collect(frame)
 
-    def run_on(self, frame: "DataFrame", task: Callable[[int, Iterator[pa.RecordBatch]], Mail]) -> Inbox:
+    def run_on(self, frame: "DataFrame", task: Callable[[int, Batches], Mail]) -> Inbox:
         """Hands each partition of a DataFrame to a task."""
-        return _collect(frame.mapInArrow(lambda rows: _post([task(_task_number(), rows)]), _MESSAGE))
+        return _collect(map_batches(frame, lambda rows: _post([task(_task_number(), rows)]), _MESSAGE))
+
+
+def map_batches(
+    frame: "DataFrame", work: Callable[[Batches], Batches], schema: "StructType | str"
+) -> "DataFrame":
+    """`mapInArrow`, which by itself trips over a dot in a column's name."""
+    ship_code(frame.sparkSession)
+    names = frame.columns
+    numbered = frame.toDF(*(f"c{number}" for number in range(len(names))))
+    return numbered.mapInArrow(lambda batches: work(each.rename_columns(names) for each in batches), schema)
 
 
 def _fused(steps: tuple[Step, ...]) -> tuple[Step, ...]:

@@ -31,7 +31,7 @@ from sts_encoder.spark.nodes import Nodes
 
 
 def label_components(nodes: Nodes, links: int, limit: int, cluster: Cluster) -> int:
-    """Returns the number of rounds, from which `labels_after` finds the result. A task takes `limit` links."""
+    """Returns the number of rounds, by which `labels_after` finds them. A task takes `limit` links."""
     width = nodes.width
     for number in itertools.count():
         is_last = links <= limit
@@ -74,7 +74,7 @@ def _send_links(nodes: Nodes, number: int, solvers: int, part: int, _: Inbox) ->
     return scatter("links", beside(a=ends, b=np.concatenate([b, a])), spread(ends, solvers), solvers)
 
 
-def _choose_parents(width: int, number: int, _: int, inbox: Inbox) -> Iterator[Mail]:
+def _choose_parents(width: int, number: int, task: int, inbox: Inbox) -> Iterator[Mail]:
     """Has all the links of the nodes `a`. A node's parent is the first of the component seen from here."""
     links = inbox.read("links")
     ends = np.concatenate([values(links, "a"), values(links, "b")])

@@ -1,4 +1,4 @@
-"""The Spark engine: the stages of `dedup`, each a few Spark jobs, and each skipped if a rerun finds it done."""
+"""The Spark engine: the stages of `dedup`, each skipped if a rerun finds it finished."""
 
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -155,8 +155,8 @@ class Run:
             means = self.cluster.ship(self.encoder), self.settings.guard, self.cluster
             if embeddings is None:
                 return self.encoder.language_warning(encode_nodes(nodes, *means))
-            saved = embeddings.split(self.sizing), embeddings.source.name
-            return self.encoder.language_warning(load_nodes(nodes, *saved, *means))
+            saved, name = embeddings.split(self.sizing), embeddings.source.name
+            return self.encoder.language_warning(load_nodes(nodes, saved, name, *means))
 
         return nodes.work.stage("encode", self.progress, run)
 
@@ -181,9 +181,14 @@ class Run:
         return Search(plan.recall, plan.recall_pairs, found["dense"] > 0, **guarded), linked
 
     def _write(
-        self, corpus: SplitCorpus, nodes: Nodes, description: dict[str, Any], search: Search,
-        linked: dict[str, int], misses: dict[str, Any],
-    ) -> Report:  # fmt: skip
+        self,
+        corpus: SplitCorpus,
+        nodes: Nodes,
+        description: dict[str, Any],
+        search: Search,
+        linked: dict[str, int],
+        misses: dict[str, Any],
+    ) -> Report:
         warn_of_clashes(corpus.splits.schema.names, self.progress)
         writer = Writer(corpus, nodes, self.settings, self.work, self.job.destination)
         totals = self.work.stage("write", self.progress, lambda: writer.run(self.cluster))

@@ -26,12 +26,11 @@ from sts_encoder.progress import Progress
 from sts_encoder.search import Index
 from sts_encoder.search.index import check_limits
 from sts_encoder.search.queries import query_columns
-from sts_encoder.spark.cluster import Cluster
+from sts_encoder.spark.cluster import Cluster, map_batches
 from sts_encoder.spark.engine import Run
 from sts_encoder.spark.inputs import Input, Opened, open_input, open_written
 from sts_encoder.spark.mail import Mail, note
 from sts_encoder.spark.parts import PartedTable, in_steps
-from sts_encoder.spark.shipping import ship_code
 from sts_encoder.spark.tables import embed_batch, search_batch
 from sts_encoder.spark.work import Work, work_folder
 
@@ -54,9 +53,12 @@ class DedupFrames:
 
 
 def embed(
-    frame: "DataFrame", *, text_column: Columns = None, id_column: str | None = None,
+    frame: "DataFrame",
+    *,
+    text_column: Columns = None,
+    id_column: str | None = None,
     model: Encoder | PathLike | None = None,
-) -> "DataFrame":  # fmt: skip
+) -> "DataFrame":
     """The columns of `sts embed` for each row. Lazy, like any transformation."""
     encoder = model if isinstance(model, Encoder) else Encoder.load(model)
     answer = partial(embed_batch, Cluster(frame.sparkSession).ship(encoder))
@@ -64,9 +66,15 @@ def embed(
 
 
 def search(
-    queries: "DataFrame", index: PathLike, k: int = 10, *, min_score: float = 0, exact: bool = False,
-    text_column: Columns = None, id_column: str | None = None,
-) -> "DataFrame":  # fmt: skip
+    queries: "DataFrame",
+    index: PathLike,
+    k: int = 10,
+    *,
+    min_score: float = 0,
+    exact: bool = False,
+    text_column: Columns = None,
+    id_column: str | None = None,
+) -> "DataFrame":
     """`query_id`, `rank`, `id` and `score` of each query's best rows in an index that executors can see."""
     check_limits(k, min_score)
     opened = Index.open(index)
@@ -76,9 +84,13 @@ def search(
 
 
 def dedup(
-    frame: "DataFrame", output: PathLike, *, against: "DataFrame | PathLike | None" = None, quiet: bool = True,
+    frame: "DataFrame",
+    output: PathLike,
+    *,
+    against: "DataFrame | PathLike | None" = None,
+    quiet: bool = True,
     **flags: Any,
-) -> DedupFrames:  # fmt: skip
+) -> DedupFrames:
     """Runs at once, and writes the folder `output`. Keywords are those of `sts_encoder.dedup`.
 
     `frame` is computed once, and its order is that of its partitions.
@@ -109,20 +121,22 @@ def dedup(
 
 
 def _answer_rows(
-    frame: "DataFrame", text_column: Columns, id_column: str | None, answer: Answer,
+    frame: "DataFrame",
+    text_column: Columns,
+    id_column: str | None,
+    answer: Answer,
     schema_of: Callable[[pa.DataType], pa.Schema],
-) -> "DataFrame":  # fmt: skip
-    from pyspark.sql.pandas.types import from_arrow_schema, to_arrow_schema
-
-    schema = _arrow_schema(frame, strict=False)
+) -> "DataFrame":
+    schema = _arrow_schema(
+        frame.drop(*(each.name for each in frame.schema if not _is_carried(each.dataType)))
+    )
     text_columns, id_column = resolve_text_columns(schema, text_column), resolve_id_column(schema, id_column)
     if id_column is None:
         raise InputError("a DataFrame's rows have no numbers: name its column of ids with id_column")
-    result = from_arrow_schema(schema_of(schema.field(id_column).type))
+    result = frame.sparkSession.createDataFrame(schema_of(schema.field(id_column).type).empty_table())
     needed = frame.select(*(_quoted(name) for name in dict.fromkeys([id_column, *text_columns])))
-    work = partial(_answer_batches, text_columns, id_column, answer, to_arrow_schema(result))
-    ship_code(frame.sparkSession)
-    return needed.mapInArrow(work, result)
+    work = partial(_answer_batches, text_columns, id_column, answer, _arrow_schema(result))
+    return map_batches(needed, work, result.schema)
 
 
 def _answer_batches(
@@ -141,14 +155,11 @@ def _answer_batches(
 def _open(data: Any, job: Job, cluster: Cluster, work: Work, progress: Progress) -> Opened:
     if not hasattr(data, "mapInArrow"):
         expected = job.against_text_column or job.text_column or ["text"]
-        return open_input(
-            Input.of(data, ReadOptions(on_error=job.reading.on_error), [*expected, "id"]),
-            cluster,
-            work,
-            progress,
-        )
-    table, schema = PartedTable(work, {"parquet": "frame"}), _arrow_schema(data, strict=True)
-    table.write(0, schema, [])  # A DataFrame may have no partitions at all.
+        given = Input.of(data, ReadOptions(on_error=job.reading.on_error), [*expected, "id"])
+        return open_input(given, cluster, work, progress)
+    _check_types(data)
+    table = PartedTable(work, {"parquet": "frame"})
+    table.write(0, _arrow_schema(data), [])  # A DataFrame may have no partitions at all.
     with progress.stage("read"):
         cluster.run_on(data, partial(_write_partition, table))
     return open_written(work.place("frame"), "the DataFrame")
@@ -160,20 +171,17 @@ def _write_partition(table: PartedTable, number: int, batches: Iterator[pa.Recor
     return note()
 
 
-def _arrow_schema(frame: "DataFrame", *, strict: bool) -> pa.Schema:
-    """Leaves out the columns that would not come back from Parquet as they are, or if `strict` refuses them."""
-    from pyspark.sql.pandas.types import to_arrow_type
+def _arrow_schema(frame: "DataFrame") -> pa.Schema:
+    return frame.limit(0).toArrow().schema
 
-    fields = []
+
+def _check_types(frame: "DataFrame") -> None:
     for field in frame.schema:
-        if _is_carried(field.dataType):
-            fields.append(pa.field(field.name, to_arrow_type(field.dataType)))
-        elif strict:
+        if not _is_carried(field.dataType):
             raise InputError(
-                f"column {field.name!r} holds {field.dataType.simpleString()}, which cannot be carried "
-                "unchanged: cast or drop it, and join it back by id"
+                f"column {field.name!r} holds {field.dataType.simpleString()}, which would not come back "
+                "from Parquet unchanged: cast or drop it, and join it back by id"
             )
-    return pa.schema(fields)
 
 
 def _is_carried(kind: Any) -> bool:

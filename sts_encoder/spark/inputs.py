@@ -15,7 +15,6 @@ from sts_encoder.corpus.formats.options import Reading
 from sts_encoder.corpus.listing import InputFile
 from sts_encoder.corpus.parts import Part, Spool, table_part
 from sts_encoder.corpus.schemas import conform, own_names
-from sts_encoder.errors import InputError
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Cluster, Sizing, Step
@@ -143,9 +142,13 @@ def _open_files(given: Input, cluster: Cluster, work: Work, progress: Progress) 
     listing, sized = given.source, list(itertools.chain(*parts))
     every = [part for part, _ in sized] or [table_part("", listing.schema.empty_table())]
     source = Source(
-        listing.name, every, location=listing.location, files=given.files, readings=readings,
+        listing.name,
+        every,
+        location=listing.location,
+        files=given.files,
+        readings=readings,
         warnings=listing.warnings,
-    )  # fmt: skip
+    )
     return Opened(source, [(part, size) for part, size in sized if part.num_rows])
 
 
@@ -179,8 +182,6 @@ def _parse(
 ) -> Iterator[Mail]:
     """Types are unified later, over all files, so each run of batches with one schema gets its own copy."""
     file = files[task]
-    if not file.location.exists():
-        raise InputError(f"an executor cannot see {file.location}: put it on storage that all machines share")
     reading, copies = Reading(file.location.label, options, expected), []
     parts = file_parts(file, reading, Spool())
     for number, (schema, alike) in enumerate(itertools.groupby(parts, lambda part: part.schema)):

@@ -37,7 +37,7 @@ def self_join(nodes: Nodes, threshold: float, plan: Plan, cluster: Cluster) -> d
 
 
 def cross_join(queries: Nodes, base: Nodes, threshold: float, plan: Plan, cluster: Cluster) -> None:
-    """Saves `leaks` by part: each `node` that matches `base`, with the best match's `id`, `text` and `score`."""
+    """Saves `leaks` by part: each `node` that matches, and its best match's `id`, `text` and `score`."""
     width = max(queries.width, base.width)
     cluster.run(
         Step(queries.width + base.width, partial(_route_across, queries, base, plan.probes, width)),

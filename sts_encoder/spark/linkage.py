@@ -126,7 +126,7 @@ class _Graph:
         return Rows(filled, values(self.nodes, "key"), values(self.nodes, "hash"))
 
     def rounds(self, limit: int) -> Iterator[tuple[int, Pairs]]:
-        """At least one round: a node's number, and the pairs not yet given whose later node lies before it."""
+        """At least one round: a node's number, and the further pairs that end before it."""
         ending = np.zeros(len(self.nodes), np.int64)
         for pairs in self._pairs():
             ending += np.bincount(pairs.b, minlength=len(ending))

@@ -29,7 +29,7 @@ class Mail(NamedTuple):
 def scatter(
     topic: str, rows: pa.Table, tasks: np.ndarray, width: int, picks: np.ndarray | None = None
 ) -> Iterator[Mail]:
-    """Sends each row, or each of `picks`, to its task. An idle task gets an empty table, and so the schema."""
+    """Sends each row, or each of `picks`, to its task. An idle task gets the schema all the same."""
     picks = np.arange(len(rows)) if picks is None else picks.astype(np.int64)
     order, starts = sort_by_bucket(picks, tasks.astype(np.int32), width)
     for task in range(width):

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.dedup.evidence import shown_pairs
-from sts_encoder.dedup.misses import MATCHES_PER_QUERY, QUERIES, looser_threshold, sort_misses
+from sts_encoder.dedup.misses import MATCHES_PER_QUERY, looser_threshold, query_count, sort_misses
 from sts_encoder.neighbours import Pairs, exact_nearest
 from sts_encoder.report import Pair
 from sts_encoder.spark.cluster import Cluster, Step
@@ -37,7 +37,7 @@ def shown_misses(nodes: Nodes) -> dict[str, list[Pair]]:
 
 
 def _search(nodes: Nodes, threshold: float, part: int, _: Inbox) -> Iterator[Mail]:
-    sample, table = nodes.work.load("sample")[:QUERIES], nodes.with_vectors(part)
+    sample, table = nodes.work.load("sample")[: query_count(nodes.total)], nodes.with_vectors(part)
     sides = as_rows(sample, "group"), as_rows(table, "group")
     pairs = exact_nearest(*sides, looser_threshold(threshold), MATCHES_PER_QUERY + 1)
     sampled = values(sample, "node")

@@ -1,4 +1,4 @@
-"""`--state` on Spark. The state stays with the driver, and the cluster encodes and matches the night's rows."""
+"""`--state` on Spark. The state stays with the driver; the cluster encodes and matches."""
 
 import itertools
 from collections.abc import Iterable, Iterator, Sequence

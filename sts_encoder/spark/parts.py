@@ -82,9 +82,13 @@ class TableFolder:
                 )
 
     def write(
-        self, corpus: SplitCorpus, answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table],
-        schema: pa.Schema, cluster: Cluster, work: Work,
-    ) -> int:  # fmt: skip
+        self,
+        corpus: SplitCorpus,
+        answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table],
+        schema: pa.Schema,
+        cluster: Cluster,
+        work: Work,
+    ) -> int:
         """Stages what `answer` gives for each batch of texts and ids. Returns the CSV cells escaped."""
         table = PartedTable(work, {self._kind: "output"}, self._raw_csv)
         step = Step(len(corpus), partial(_write_answers, corpus, answer, schema, table))
@@ -111,9 +115,13 @@ def save_rejects(source: Source, work: Work, name: str) -> None:
 
 
 def _write_answers(
-    corpus: SplitCorpus, answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table], schema: pa.Schema,
-    table: PartedTable, split: int, _: Inbox,
-) -> Iterator[Mail]:  # fmt: skip
+    corpus: SplitCorpus,
+    answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table],
+    schema: pa.Schema,
+    table: PartedTable,
+    split: int,
+    _: Inbox,
+) -> Iterator[Mail]:
     steps = (step for texts, ids in corpus.texts(split) for step in in_steps(texts, ids))
     yield note(escaped=table.write(split, schema, (answer(*step) for step in steps)))
 

@@ -1,4 +1,4 @@
-"""The keep order as one int64 per row, by a distributed sort. Under `--keep first` it is the row's address."""
+"""The keep order as one int64 per row, by a distributed sort. `--keep first` needs none."""
 
 from collections.abc import Iterator, Sequence
 from functools import partial

@@ -44,7 +44,7 @@ class Routing:
         return cls(Layout(Cells(**arrays) if arrays else None, large_keys), edges)
 
     def send(self, table: pa.Table, probes: int, width: int, *, lives: bool, visits: bool) -> Iterator[Mail]:
-        """Sends nodes, with their routes, to the `homes` where they live and the `visitors` of other tasks."""
+        """Sends nodes with their routes: as `homes` where they live, and as `visitors` elsewhere."""
         keys = values(table, "key")
         routes = self.layout.route(unpacked(table), keys, probes if visits else min(probes, 1))
         table = beside(table.drop_columns(["hash", "group", "guard"]), route=packed(routes))

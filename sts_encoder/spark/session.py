@@ -16,6 +16,10 @@ if TYPE_CHECKING:
 PACKAGE = Path(__file__).parent.parent
 
 
+class SparkError(RunError):
+    """Spark, or a task, gave up."""
+
+
 def bundled(name: str) -> Path:
     """A file of jobs/ or conf/, which a wheel carries inside the package and a checkout beside it."""
     inside = PACKAGE / "_bundled" / name
@@ -25,12 +29,11 @@ def bundled(name: str) -> Path:
 def require_spark() -> None:
     require_extra("spark", "Spark", "pyspark", "pandas")
     home = os.environ.get("JAVA_HOME")
+    java, where = (Path(home, "bin", "java"), f"in JAVA_HOME ({home})") if home else (Path("java"), "on PATH")
     # Under spark-submit the JVM is there already.
-    if "PYSPARK_GATEWAY_PORT" not in os.environ and not shutil.which(
-        Path(home, "bin", "java") if home else "java"
-    ):
+    if "PYSPARK_GATEWAY_PORT" not in os.environ and not shutil.which(java):
         raise InputError(
-            f"Spark needs Java 17 or later, and there is none {f'in JAVA_HOME ({home})' if home else 'on PATH'}: "
+            f"Spark needs Java 17 or later, and there is none {where}: "
             "install it, as with apt install openjdk-17-jre-headless or brew install openjdk@17, "
             "or point JAVA_HOME at it"
         )
@@ -48,7 +51,7 @@ def active_session() -> "SparkSession":
         return session
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Until the JVM runs, a SparkConf cannot see what spark-submit or spark-defaults.conf has set.
-    SparkContext._ensure_initialized()
+    SparkContext._ensure_initialized(conf=SparkConf().set("spark.ui.showConsoleProgress", "false"))
     settings = SparkConf()
     for key, value in _default_settings():
         settings.setIfMissing(key, value)
@@ -65,10 +68,10 @@ def spark_failures() -> Iterator[None]:
         yield
     except PythonException as error:
         cause = next(line for line in reversed(str(error).splitlines()) if line[:1].isalpha())
-        raise RunError(f"a Spark task failed: {cause[:300]}") from error
+        raise SparkError(f"a Spark task failed: {cause[:300]}") from error
     except (Py4JError, PySparkException) as error:
         cause = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
-        raise RunError(f"Spark failed: {cause[:500]}") from error
+        raise SparkError(f"Spark failed: {cause[:500]}") from error
 
 
 def _default_settings() -> Iterator[tuple[str, str]]:

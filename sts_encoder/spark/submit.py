@@ -13,9 +13,13 @@ _ENVIRONMENT = "environment"
 
 
 def submit_command(
-    job: str, arguments: Sequence[str], master: str | None, properties: str | None, settings: Sequence[str],
+    job: str,
+    arguments: Sequence[str],
+    master: str | None,
+    properties: str | None,
+    settings: Sequence[str],
     environment: str | None,
-) -> list[str]:  # fmt: skip
+) -> list[str]:
     """The driver runs in this Python, and so do the executors unless they are given an `environment`."""
     if properties is not None and not Path(properties).is_file():
         raise InputError(f"{properties} does not exist: check --properties-file")

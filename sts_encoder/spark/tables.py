@@ -24,9 +24,16 @@ from sts_encoder.text.normalise import normalise
 
 
 def embed_files(
-    data: str, output: str, progress: Progress, *, text_column: Sequence[str], id_column: str | None,
-    model: str | None, overwrite: bool, reading: ReadOptions,
-) -> str:  # fmt: skip
+    data: str,
+    output: str,
+    progress: Progress,
+    *,
+    text_column: Sequence[str],
+    id_column: str | None,
+    model: str | None,
+    overwrite: bool,
+    reading: ReadOptions,
+) -> str:
     """`sts embed`, into a folder of parts. Returns the line to print."""
     if format_of(output) not in (None, "parquet"):
         raise InputError(f"embeddings are written as Parquet: end --output with .parquet, not {output}")
@@ -51,10 +58,22 @@ def embed_files(
 
 
 def search_files(
-    queries: str, output: str, progress: Progress, *, index_path: str, model: str | None, k: int,
-    min_score: float, exact: bool, text_column: Sequence[str], id_column: str | None,
-    output_format: str | None, raw_csv: bool, overwrite: bool, reading: ReadOptions,
-) -> str:  # fmt: skip
+    queries: str,
+    output: str,
+    progress: Progress,
+    *,
+    index_path: str,
+    model: str | None,
+    k: int,
+    min_score: float,
+    exact: bool,
+    text_column: Sequence[str],
+    id_column: str | None,
+    output_format: str | None,
+    raw_csv: bool,
+    overwrite: bool,
+    reading: ReadOptions,
+) -> str:
     """`sts search --queries`, into a folder of parts. Returns the line to print."""
     check_limits(k, min_score)
     kind, inputs = output_format or format_of(output) or "parquet", [queries, index_path, model]

@@ -16,8 +16,11 @@ from sts_encoder.corpus import Location
 from sts_encoder.corpus.staging import upload_file
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.progress import Progress
+from sts_encoder.spark.session import SparkError
 
 WORK_FORMAT_VERSION = 1
+# The first file to go, so that a half-erased folder is never taken for finished stages.
+_INTACT = "intact"
 
 Result = TypeVar("Result")
 
@@ -99,16 +102,20 @@ def work_folder(output: Location, identity: Any = None) -> Iterator[Work]:
     home = _home_of(output)
     described = json.dumps([WORK_FORMAT_VERSION, identity or uuid.uuid4().hex], sort_keys=True)
     root = home / hashlib.sha256(described.encode()).hexdigest()[:16]
-    for other in home.children():
-        if other.base_name != root.name:
-            _erase(home / other.base_name)
+    if not (root / _INTACT).exists():
+        _erase(home)
     home.filesystem.create_dir(root.path)
+    home.filesystem.open_output_stream((root / _INTACT).path).close()
     is_worth_keeping = False
     try:
         yield Work(root)
     except BaseException as error:
-        is_refusal = isinstance(error, InputError | RunError) and error.__cause__ is None
+        is_refusal = isinstance(error, InputError | RunError) and not isinstance(error, SparkError)
         is_worth_keeping = identity is not None and not is_refusal
+        if is_worth_keeping and isinstance(error, SparkError):
+            raise SparkError(
+                f"{error}; the same command resumes from {home}, unless you delete it"
+            ) from error
         raise
     finally:
         if not is_worth_keeping:
@@ -125,6 +132,9 @@ def _home_of(output: Location) -> Location:
     return output.sibling(f".{output.name}.sts-work")
 
 
-def _erase(folder: Location) -> None:
+def _erase(home: Location) -> None:
+    for run in home.children():
+        with suppress(OSError):
+            home.filesystem.delete_file(f"{run.path}/{_INTACT}")
     with suppress(OSError):
-        folder.filesystem.delete_dir(folder.path)
+        home.filesystem.delete_dir(home.path)
