@@ -6,7 +6,8 @@ import subprocess
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +24,7 @@ from sts_encoder.machine import cache_folder
 PLANTED_SHARE = 0.1
 PART_ROWS = 500_000
 CHECKED_PLANTS = 20_000
+DRIVER, JVM, WORKERS, EXECUTOR = "Python driver", "JVM", "Python workers", "JVM and workers together"
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,7 @@ class Measured:
     seconds: float
     shuffled_bytes: int
     peaks: Counter[str]
+    cpu_seconds: Counter[str]
     found: tuple[float, float]
 
 
@@ -102,32 +105,41 @@ def measure(corpus: Path, master: str, scratch: Path) -> Measured:
     settings += ["spark.driver.maxResultSize=32m", "spark.ui.enabled=false", "spark.driver.host=127.0.0.1"]
     command = [*harness.STS, "submit", "dedup", "--master", master, *(f"--conf={each}" for each in settings)]
     start = time.perf_counter()
-    peaks = _watch([*command, "--", "--input", str(corpus), "--output", str(output)], scratch / "log")
+    usage = _watch([*command, "--", "--input", str(corpus), "--output", str(output)], scratch / "log")
     seconds, run = time.perf_counter() - start, json.loads((output / "run.json").read_text())
-    return Measured(run, seconds, _shuffled_bytes(events), peaks, _found(corpus, output, run["threshold"]))
+    return Measured(run, seconds, _shuffled_bytes(events), *usage, _found(corpus, output, run["threshold"]))
 
 
-def _watch(command: Sequence[str], log: Path) -> Counter[str]:
-    """Runs a command, and samples the resident memory of its JVM, Python driver and Python workers."""
+def _watch(command: Sequence[str], log: Path) -> tuple[Counter[str], Counter[str]]:
+    """Runs a command, and samples the peak resident memory and the CPU seconds of each kind of process."""
     peaks: Counter[str] = Counter()
+    busy: dict[tuple[str, int], float] = {}
     with log.open("w") as file, psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=file) as jvm:
         while jvm.poll() is None:
             now: Counter[str] = Counter()
-            try:
-                now["JVM"] = jvm.memory_info().rss
-                for child in jvm.children(recursive=True):
-                    is_driver = any(word.endswith("dedup.py") for word in child.cmdline())
-                    now["driver" if is_driver else "workers"] += child.memory_info().rss * (
-                        child.name() != "java"
-                    )
-            except psutil.Error:
-                continue
-            now["executor"] = now["JVM"] + now["workers"]
+            for kind, process in _processes(jvm):
+                with suppress(psutil.Error):
+                    now[kind] += process.memory_info().rss
+                    busy[kind, process.pid] = sum(process.cpu_times()[:2])
+            now[EXECUTOR] = now[JVM] + now[WORKERS]
             peaks |= now
             time.sleep(0.25)
     if jvm.returncode:
         raise SystemExit(log.read_text()[-3000:])
-    return peaks
+    return peaks, Counter({kind: sum(busy[key] for key in busy if key[0] == kind) for kind in peaks})
+
+
+def _processes(jvm: psutil.Process) -> Iterator[tuple[str, psutil.Process]]:
+    """`sts submit` becomes the JVM, which starts the others."""
+    yield JVM, jvm
+    with suppress(psutil.Error):
+        for child in jvm.children(recursive=True):
+            with suppress(psutil.Error):
+                words = child.cmdline() if child.name().startswith("python") else []
+                if "pyspark.daemon" in words:
+                    yield WORKERS, child
+                elif any(word.endswith("dedup.py") for word in words):
+                    yield DRIVER, child
 
 
 def _shuffled_bytes(events: Path) -> int:
@@ -155,19 +167,17 @@ def _table(results: dict[int, Measured]) -> str:
         line(stage, lambda each, stage=stage: f"{each.run['seconds'][stage]:.1f} s") for stage in stages
     ]
     lines.append(line("shuffled per row", lambda each: f"{each.shuffled_bytes / each.run['rows']:,.0f} B"))
-    names = {
-        "driver": "Python driver",
-        "JVM": "JVM",
-        "workers": "Python workers",
-        "executor": "JVM and workers",
-    }
-    for key, name in names.items():
-        lines.append(line(f"peak memory: {name}", lambda each, key=key: harness.gigabytes(each.peaks[key])))
+    for kind in (DRIVER, JVM, WORKERS, EXECUTOR):
+        lines.append(
+            line(f"peak memory: {kind}", lambda each, kind=kind: harness.gigabytes(each.peaks[kind]))
+        )
+    for kind in (DRIVER, JVM, WORKERS):
+        lines.append(line(f"CPU: {kind}", lambda each, kind=kind: f"{each.cpu_seconds[kind]:.0f} s"))
     lines += [
         line("estimated recall", lambda each: _recall(each.run)),
         line("rows removed", lambda each: f"{each.run['removed']:,}"),
         line("planted duplicates removed", lambda each: f"{each.found[0]:.1%}"),
-        line("of those that score the threshold", lambda each: f"{each.found[1]:.1%}"),
+        line("of those that score the threshold against their source", lambda each: f"{each.found[1]:.1%}"),
     ]
     return harness.markdown_table(["", *(f"{rows:,} rows" for rows in results)], lines)
 
@@ -186,7 +196,8 @@ def _against_local(corpus: Path, spark: Measured, scratch: Path) -> str:
         pq.read_table(scratch / name / "clusters.parquet")["kept"].to_numpy() for name in ("local", "spark")
     ]
     return (
-        f"At {spark.run['rows']:,} rows the local engine takes {local.seconds:.0f} s, and Spark "
+        f"At {spark.run['rows']:,} rows the local engine takes {local.seconds:.0f} s "
+        f"({local.cpu_seconds:.0f} s of CPU), and Spark "
         f"{spark.seconds / local.seconds:.1f} times that. They differ on {np.sum(kept[0] != kept[1])} rows."
     )
 
