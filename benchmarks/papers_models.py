@@ -33,12 +33,13 @@ LSTM = {"network.cell": "lstm"}
 BOTH_WAYS = {"network.bidirectional": True}
 ATTENTION = {"network.pooling": "attention"}
 ADAGRAD = {"training.optimiser": "adagrad", "training.learning_rate": 0.03}
-STOP_EARLY = {"training.patience": 25}
+STOP_EARLY = {"training.patience": 15}
 ON_STS = {
     "data.train": "pairs-research/stsb.parquet",
     "data.dev": "dev/stsb.parquet",
     "pretraining": None,
     "augmentation": None,
+    "training.epochs": 20,
 }
 
 ICHIDA_GRU = Model("GRU", "sick-gru", published=(0.8448, 0.7902, 0.3032))
@@ -70,7 +71,7 @@ ABLATIONS = [
     Model(
         "without synonyms",
         "sick-variants",
-        {"augmentation": None, "training.epochs": 50, "training.patience": 12},
+        {"augmentation": None, "training.epochs": 32, "training.patience": 10},
     ),
     Model("without pre-training", "sick-variants", {"pretraining": None}),
     Model("skip-gram vectors concatenated", "sick-variants", {"words.add_skip_gram": True}),

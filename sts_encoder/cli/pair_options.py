@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from sts_encoder.cli import options
+from sts_encoder.cli.startup import load_arrow_without_pandas
 from sts_encoder.progress import Progress
 
 if TYPE_CHECKING:
@@ -29,6 +30,7 @@ labelled_pairs = options.together(
 
 
 def read_labelled_pairs(progress: Progress, input_path: str, **flags: Any) -> "Pairs":
+    load_arrow_without_pandas()
     from sts_encoder.corpus import ReadOptions
     from sts_encoder.evaluation import PairColumns, read_pairs
 

@@ -9,12 +9,14 @@ class Cell(nn.Module):
 
     blocks: int
 
-    def __init__(self, word_size: int, units: int, directions: int) -> None:
+    def __init__(self, word_size: int, units: int, directions: int, memory_bias: float) -> None:
         super().__init__()
         self.units = units
         self.input = nn.Parameter(torch.empty(directions, word_size, self.blocks * units))
         self.recurrent = nn.Parameter(torch.empty(directions, units, self.blocks * units))
         self.bias = nn.Parameter(torch.zeros(directions, 1, self.blocks * units))
+        # In both cells the second block is the gate that keeps the past.
+        self.bias.data[:, :, units : 2 * units] = memory_bias
         for direction in range(directions):
             nn.init.xavier_uniform_(self.input.data[direction])
             nn.init.orthogonal_(self.recurrent.data[direction])
@@ -54,10 +56,6 @@ class Gru(Cell):
 
 class Lstm(Cell):
     blocks = 4
-
-    def __init__(self, word_size: int, units: int, directions: int) -> None:
-        super().__init__(word_size, units, directions)
-        self.bias.data[:, :, units : 2 * units] = 1.0  # The forget gate starts open.
 
     def run(self, inputs: Tensor, state: Tensor, step_sizes: list[int]) -> list[Tensor]:
         memory = state

@@ -27,6 +27,8 @@ class Architecture:
     bidirectional: bool = False
     pooling: Literal["last", "attention", "capsule", "features"] = "last"
     distance: Literal["manhattan", "euclidean"] = "manhattan"
+    memory_bias: float = 0.0
+    """The first bias of the update or forget gate. A high one lets early words reach the last state."""
 
 
 class SiameseNetwork(nn.Module):
@@ -34,7 +36,9 @@ class SiameseNetwork(nn.Module):
         super().__init__()
         self.architecture = architecture
         self.directions = 1 + architecture.bidirectional
-        self.cell = _CELLS[architecture.cell](word_size, architecture.units, self.directions)
+        self.cell = _CELLS[architecture.cell](
+            word_size, architecture.units, self.directions, architecture.memory_bias
+        )
         state_size = self.directions * architecture.units
         self.pool = None if architecture.pooling == "last" else _POOLINGS[architecture.pooling](state_size)
         self.dimensions: int = state_size if self.pool is None else self.pool.size

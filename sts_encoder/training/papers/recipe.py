@@ -11,7 +11,7 @@ from sts_encoder.errors import InputError
 from sts_encoder.evaluation import PairColumns
 from sts_encoder.training.papers.schedule import Schedule
 
-MAY_BE_ZERO = ("seed", "common", "edited_sentences", "patience", "floor")
+MAY_BE_ZERO = ("seed", "common", "edited_sentences", "patience", "floor", "memory_bias")
 
 
 @dataclass(frozen=True)
