@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import subprocess
 import tempfile
 import time
 from collections import Counter
@@ -114,7 +113,7 @@ def _watch(command: Sequence[str], log: Path) -> tuple[Counter[str], Counter[str
     """Runs a command, and samples the peak resident memory and the CPU seconds of each kind of process."""
     peaks: Counter[str] = Counter()
     busy: dict[tuple[str, int], float] = {}
-    with log.open("w") as file, psutil.Popen(command, stdout=subprocess.DEVNULL, stderr=file) as jvm:
+    with log.open("w") as file, psutil.Popen(command, stdout=file, stderr=file) as jvm:
         while jvm.poll() is None:
             now: Counter[str] = Counter()
             for kind, process in _processes(jvm):
