@@ -25,7 +25,7 @@ def variants(recipe: Recipe) -> dict[str, Recipe]:
 
 def main() -> None:
     parser = harness.parser(__doc__)
-    parser.add_argument("--steps", type=int, default=1200)
+    parser.add_argument("--steps", type=int, default=800)
     arguments, progress = parser.parse_args(), Progress(quiet=False)
     recipe = parse(Recipe, read_recipe(harness.ROOT / "conf" / "default.toml"))
     recipe = replace(recipe, schedule=replace(recipe.schedule, steps=arguments.steps))

@@ -46,8 +46,8 @@ def unseen_texts(corpus: Path, test: Pairs) -> pa.Array:
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--trials", nargs="+", choices=TRIALS, default=list(TRIALS))
-    parser.add_argument("--max-texts", type=int, default=50_000)
-    parser.add_argument("--steps", type=int, default=1000)
+    parser.add_argument("--max-texts", type=int, default=30_000)
+    parser.add_argument("--steps", type=int, default=600)
     arguments, rows = parser.parse_args(), []
     for trial in map(TRIALS.__getitem__, arguments.trials):
         test = read_pairs(arguments.data / trial.test)

@@ -58,7 +58,7 @@ def threshold_table(scorer: Scorer, sets: dict[str, Pairs]) -> str:
     for name, pairs in sets.items():
         scores, duplicates = scorer.score(pairs), pairs.duplicates()
         cells = [
-            f"{figure:.3f}"
+            "no matches" if np.isnan(figure) else f"{figure:.3f}"
             for variant in (guarded(scores, pairs), scores)
             for figure in precision_recall(variant >= scorer.encoder.threshold, duplicates)
         ]
