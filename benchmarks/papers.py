@@ -37,14 +37,13 @@ class Bench:
     data: Path
     vectors: Path
     device: str
+    cached_only: bool = False
 
     def folder(self, model: Model) -> Path:
         """The trained model."""
-        recipe, vectors = model.recipe(), [self.vectors] * model.pretrained_vectors
-        inputs = [recipe, str(self.data), [(path.name, path.stat().st_size) for path in vectors]]
-        digest = hashlib.sha256(json.dumps(inputs, sort_keys=True).encode()).hexdigest()[:16]
-        folder = cache_folder() / "benchmarks" / "papers" / digest
+        folder = self._place(model)
         if not folder.exists():
+            recipe, vectors = model.recipe(), [self.vectors] * model.pretrained_vectors
             progress, partial = Progress(quiet=False), folder.with_suffix(".partial")
             progress.log(f"== {model.name}, from {model.base} on {recipe['data']['train']}")
             shutil.rmtree(partial, ignore_errors=True)
@@ -54,6 +53,9 @@ class Bench:
             partial.rename(folder)
         return folder
 
+    def skips(self, model: Model) -> bool:
+        return self.cached_only and not self._place(model).exists()
+
     def about(self, model: Model) -> dict[str, Any]:
         about: dict[str, Any] = json.loads((self.folder(model) / MANIFEST).read_text())["about"]
         return about
@@ -61,10 +63,18 @@ class Bench:
     def test_pairs(self, name: str) -> Pairs:
         return read_pairs(self.data / "test" / f"{name}.parquet")
 
+    def _place(self, model: Model) -> Path:
+        vectors = [(self.vectors.name, self.vectors.stat().st_size)] * model.pretrained_vectors
+        inputs = json.dumps([model.recipe(), str(self.data), vectors], sort_keys=True)
+        return cache_folder() / "benchmarks" / "papers" / hashlib.sha256(inputs.encode()).hexdigest()[:16]
+
 
 def sick_table(bench: Bench, chosen: list[Model]) -> str:
     pairs, rows = bench.test_pairs("sick"), []
     for model in chosen:
+        if bench.skips(model):
+            rows.append([model.name, "not run", *[""] * 5, joined(*model.published)])
+            continue
         scorer = Scorer.load(bench.folder(model))
         scores = scorer.score(pairs)
         plain = agreement(scores, pairs.labels, SICK_SCALE)
@@ -79,6 +89,9 @@ def sick_table(bench: Bench, chosen: list[Model]) -> str:
 def sts_table(bench: Bench) -> str:
     pairs, rows = bench.test_pairs("sts17"), []
     for model in models.RANASINGHE_STS:
+        if bench.skips(model):
+            rows.append([model.name, "not run", *[""] * 3, joined(*model.published)])
+            continue
         figures = agreement(Scorer.load(bench.folder(model)).score(pairs), pairs.labels, (0, 5))
         ours = [f"{figures[name]:.4f}" for name in ("pearson", "spearman")]
         rows.append([model.name, *training_cells(bench, model), *ours, joined(*model.published)])
@@ -139,8 +152,9 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--vectors", type=Path, required=True, help="pretrained 300-d word vectors")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--cached-only", action="store_true", help="mark untrained variants as not run")
     arguments = parser.parse_args()
-    bench = Bench(arguments.data.resolve(), arguments.vectors, arguments.device)
+    bench = Bench(arguments.data.resolve(), arguments.vectors, arguments.device, arguments.cached_only)
     curves = f"![Learning curves of the GRU and the LSTM]({CURVES})"
     sections = {
         "Ichida et al., SICK test": f"{sick_table(bench, models.ICHIDA)}\n\n{curves}",
