@@ -76,6 +76,10 @@ ABLATIONS = [
     Model("without pre-training", "sick-variants", {"pretraining": None}),
     Model("skip-gram vectors concatenated", "sick-variants", {"words.add_skip_gram": True}),
     Model("cyclical learning rate", "sick-variants", {"training.rate": "cyclical"}),
-    Model("learning rate halved on a plateau", "sick-variants", {"training.rate": "plateau"}),
+    Model(
+        "learning rate halved on a plateau",
+        "sick-variants",
+        {"training.rate": "plateau", "training.epochs": 20, "training.patience": 7},
+    ),
     Model("Euclidean distance", "sick-variants", {"network.distance": "euclidean"}),
 ]
