@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Protocol, Self
+from typing import Protocol, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
@@ -25,7 +25,7 @@ SHIPPED_MODEL = Path(__file__).parent / "model"
 BATCH_BYTES = 512 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
 
-Texts = Iterable[str | None] | pa.Array | pa.ChunkedArray
+Texts: TypeAlias = Iterable[str | None] | pa.Array | pa.ChunkedArray
 
 
 class Network(Protocol):

@@ -30,7 +30,7 @@ class FastNetwork:
             )
         ]
         # In the order of the fields of `Network` in gru.c.
-        self._arrays = [
+        self._arrays: list[np.ndarray] = [
             np.ascontiguousarray(tensors["table"], np.int8),
             *(
                 np.ascontiguousarray(tensors[k], np.float32)

@@ -101,7 +101,7 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
         )
     types = {"architecture": str, "threshold": float | int, "config": dict, "files": dict, "about": dict}
     for key, expected in types.items():
-        if not isinstance(manifest.get(key), expected):  # type: ignore[arg-type]
+        if not isinstance(manifest.get(key), expected):
             raise _damaged(path, f"{key} is missing or of the wrong type")
     if not 0 < manifest["threshold"] <= 1:
         raise _damaged(path, f"its threshold {manifest['threshold']} lies outside (0, 1]")

@@ -49,7 +49,7 @@ def train(
 ) -> dict[str, float]:
     """Writes the model to `output` and returns its figures on the recipe's dev sets."""
     recipe, where = parse(Recipe, table), find_device(device)
-    paths = [source.path for source in (*recipe.texts, *recipe.pairs)] + list(recipe.dev)
+    paths = [*(text.path for text in recipe.texts), *(pairs.path for pairs in recipe.pairs), *recipe.dev]
     if missing := [path for path in paths if not (data / path).exists()]:
         raise InputError(f"--data {data} lacks {', '.join(missing)}, which the recipe names")
     materials = gather(recipe, data, Teacher(recipe.teacher, str(where)), progress)

@@ -46,10 +46,10 @@ class Lexis:
         # The word lists stand in where WordNet is absent.
         listed = {word: part for part, word, _ in _listed_pairs("synonyms.txt") if part != "-"}
         self.parts = {
-            word: part for word in common if (part := wordnet.part_of_speech(word) or listed.get(word))
+            word: usual
+            for word in common
+            if word not in NOT_CONTENT and (usual := wordnet.part_of_speech(word) or listed.get(word))
         }
-        for word in NOT_CONTENT:
-            self.parts.pop(word, None)
         """Each common content word's usual part of speech, commonest word first."""
         self.lemmas: dict[str, list[str]] = {part: [] for part in "nvar"}
         for word, part in self.parts.items():
