@@ -154,7 +154,15 @@ def test_another_language_gets_a_warning(cli):
     assert "sts adapt" in summary_of("rows-dedup")["warnings"][0]
 
 
-def test_an_interrupt_leaves_the_earlier_output_as_it_was(cli, rows, monkeypatch):
+@pytest.fixture
+def interruptible():
+    """A shell starts background jobs, and so some test runs, with SIGINT ignored."""
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    yield
+    signal.signal(signal.SIGINT, before)
+
+
+def test_an_interrupt_leaves_the_earlier_output_as_it_was(interruptible, cli, rows, monkeypatch):
     cli("dedup", "--input", rows)
     before = Path("rows-dedup/run.json").read_text()
     monkeypatch.setattr(outputs, "gather_report", lambda *arguments: signal.raise_signal(signal.SIGINT))
