@@ -37,7 +37,6 @@ class Bench:
     data: Path
     vectors: Path
     device: str
-    cached_only: bool = False
 
     def folder(self, model: Model) -> Path:
         """The trained model."""
@@ -52,9 +51,6 @@ class Bench:
             )
             partial.rename(folder)
         return folder
-
-    def skips(self, model: Model) -> bool:
-        return self.cached_only and not self._place(model).exists()
 
     def about(self, model: Model) -> dict[str, Any]:
         about: dict[str, Any] = json.loads((self.folder(model) / MANIFEST).read_text())["about"]
@@ -72,9 +68,6 @@ class Bench:
 def sick_table(bench: Bench, chosen: list[Model]) -> str:
     pairs, rows = bench.test_pairs("sick"), []
     for model in chosen:
-        if bench.skips(model):
-            rows.append([model.name, "not run", *[""] * 5, joined(*model.published)])
-            continue
         scorer = Scorer.load(bench.folder(model))
         scores = scorer.score(pairs)
         plain = agreement(scores, pairs.labels, SICK_SCALE)
@@ -89,9 +82,6 @@ def sick_table(bench: Bench, chosen: list[Model]) -> str:
 def sts_table(bench: Bench) -> str:
     pairs, rows = bench.test_pairs("sts17"), []
     for model in models.RANASINGHE_STS:
-        if bench.skips(model):
-            rows.append([model.name, "not run", *[""] * 3, joined(*model.published)])
-            continue
         figures = agreement(Scorer.load(bench.folder(model)).score(pairs), pairs.labels, (0, 5))
         ours = [f"{figures[name]:.4f}" for name in ("pearson", "spearman")]
         rows.append([model.name, *training_cells(bench, model), *ours, joined(*model.published)])
@@ -152,9 +142,8 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--vectors", type=Path, required=True, help="pretrained 300-d word vectors")
     parser.add_argument("--device", default="cpu")
-    parser.add_argument("--cached-only", action="store_true", help="mark untrained variants as not run")
     arguments = parser.parse_args()
-    bench = Bench(arguments.data.resolve(), arguments.vectors, arguments.device, arguments.cached_only)
+    bench = Bench(arguments.data.resolve(), arguments.vectors, arguments.device)
     curves = f"![Learning curves of the GRU and the LSTM]({CURVES})"
     sections = {
         "Ichida et al., SICK test": f"{sick_table(bench, models.ICHIDA)}\n\n{curves}",
