@@ -28,14 +28,14 @@ def main() -> None:
     parser.add_argument("--steps", type=int, default=800)
     arguments, progress = parser.parse_args(), Progress(quiet=False)
     recipe = parse(Recipe, read_recipe(harness.ROOT / "conf" / "default.toml"))
-    recipe = replace(recipe, schedule=replace(recipe.schedule, steps=arguments.steps))
+    recipe = replace(recipe, schedule=replace(recipe.schedule, steps=arguments.steps), polish=None)
     materials = gather(recipe, arguments.data, Teacher(recipe.teacher), progress)
     sets = {Path(path).stem: read_pairs(arguments.data / path) for path in recipe.dev}
     cases, rows = read_pairs(quality.CASES / "dev.tsv"), []
     for name, variant in variants(recipe).items():
-        network, aims = assemble(variant, arguments.data, materials)
+        network, [(aims, schedule)] = assemble(variant, arguments.data, materials)
         checkpoint = Checkpoint("ablation", variant)
-        fit(network, aims, variant.schedule, checkpoint, progress)
+        fit(network, aims, schedule, checkpoint, progress)
         checkpoint.remove()
         with tempfile.TemporaryDirectory() as folder:
             network.save(Path(folder), variant.threshold, {})

@@ -111,6 +111,9 @@ def main() -> None:
         f"At the threshold {scorer.encoder.threshold}:", threshold_table(scorer, sets), sep="\n\n", end="\n\n"
     )
     print(cases_table(scorer, cases_path))
+    if published:
+        swaps = scorer.score(read_pairs(CASES / "swaps.tsv")) >= scorer.encoder.threshold
+        print(f"\nOf {len(swaps)} exchanges of two related things, {swaps.sum()} merge.")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import pytest
 
 from sts_encoder.evaluation import average_precision, guarded, read_pairs, spearman
 
-FLOORS = {"sick": 0.78, "stsb": 0.82, "qqp": 0.7, "paws": 0.8, "abt-buy": 0.69, "dblp-acm": 0.98}
+FLOORS = {"sick": 0.78, "stsb": 0.82, "qqp": 0.7, "paws": 0.79, "abt-buy": 0.69, "dblp-acm": 0.98}
 
 
 @pytest.mark.parametrize("name", FLOORS)

@@ -20,6 +20,7 @@ from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
 from sts_encoder.training import checkpoint
 from sts_encoder.training.distil import loop
+from sts_encoder.training.distil.settings import Editing
 from sts_encoder.training.teacher import Teacher
 
 
@@ -116,6 +117,27 @@ def test_an_interrupted_training_resumes_to_the_same_model(train, tmp_path, monk
     assert train("resumed").fingerprint == whole.fingerprint
     assert len(steps) == 21
     assert not list((tmp_path / "cache" / "checkpoints").iterdir())
+
+
+def test_a_training_killed_in_its_second_stage_resumes_there(train, monkeypatch):
+    if not Editing.wordnet.is_dir():
+        pytest.skip("WordNet is not installed (Debian: wordnet-base)")
+    more = "edits = { triples_per_step = 2 }\npolish = { schedule = { steps = 3 }, triples_per_step = 2 }"
+    whole = train("whole", 4, more)
+    monkeypatch.setattr(checkpoint, "SECONDS_BETWEEN_SAVES", 0)
+    aims, losses = [], loop._losses
+
+    def stop_at_the_sixth(network, objectives, random):
+        aims.append(len(objectives))
+        if len(aims) == 6:
+            raise InterruptedError
+        return losses(network, objectives, random)
+
+    monkeypatch.setattr(loop, "_losses", stop_at_the_sixth)
+    with pytest.raises(InterruptedError):
+        train("resumed", 4, more)
+    assert train("resumed", 4, more).fingerprint == whole.fingerprint
+    assert aims == [4] * 4 + [5] * 4
 
 
 def test_without_its_gru_the_network_cannot_see_order(train):

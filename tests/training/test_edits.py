@@ -1,5 +1,6 @@
 from random import Random
 
+import numpy as np
 import pytest
 
 from sts_encoder.encoder.folder import read_model
@@ -52,9 +53,21 @@ def test_edits(lexis, edit, sentence, expected):
     assert edit(sentence.split(), lexis, Random(0)) == (expected and expected.split())
 
 
-def test_triples_are_seeded_and_a_near_miss_always_differs(lexis):
+def test_related_things_take_two_roles_both_ways_round(wordnet, encoder):
+    vectors = dict.fromkeys(["doctor", "physician", "nurse"], np.ones(4))
+    lexis = Lexis(wordnet, unpack(read_model(encoder.folder))[1], vectors)
+    assert lexis.related["doctor",] == [("nurse",)]
+    assert ordering.related_roles("a doctor of a doctor".split(), lexis, Random(0)) == (
+        "a doctor of a nurse".split(),
+        "a nurse of a doctor".split(),
+    )
+    assert ordering.related_roles("a doctor and a doctor".split(), lexis, Random(0)) is None
+
+
+@pytest.mark.parametrize("draw", [Edits.triple, Edits.exchange])
+def test_triples_are_seeded_and_a_near_miss_always_differs(lexis, draw):
     edits = Edits(lexis, ["I want to reset my password.", "Anna paid Tom 40 dollars on Monday.", "?", "Go ."])
-    triples = [edits.triple(Random(seed)) for seed in range(500)]
-    assert triples == [edits.triple(Random(seed)) for seed in range(500)]
+    triples = [draw(edits, Random(seed)) for seed in range(500)]
+    assert triples == [draw(edits, Random(seed)) for seed in range(500)]
     assert all(near_miss not in (sentence, rewrite) for sentence, rewrite, near_miss in triples)
     assert len(set(triples)) > 300

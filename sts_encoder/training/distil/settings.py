@@ -56,6 +56,17 @@ class Editing:
 
 
 @dataclass(frozen=True)
+class Polish:
+    """A short second schedule, which adds exchanges of related things to the edits."""
+
+    schedule: Schedule
+    triples_per_step: int = 40
+    weight: float = 0.04
+    edits_weight: float = 0.055
+    """The other edits' weight meanwhile."""
+
+
+@dataclass(frozen=True)
 class Recipe:
     kind: Literal["distil"]
     teacher: str
@@ -70,6 +81,7 @@ class Recipe:
     network: Shape = field(default_factory=Shape)
     imitation: Imitation = field(default_factory=Imitation)
     edits: Editing | None = None
+    polish: Polish | None = None
     pairs: tuple[PairSource, ...] = ()
     dev: tuple[str, ...] = ()
 
@@ -78,5 +90,7 @@ class Recipe:
             raise InputError(
                 f"threshold and boundary lie between 0 and 1, not {self.threshold} and {self.boundary}"
             )
+        if self.polish and not self.edits:
+            raise InputError("polish needs an [edits] table too")
         if not self.texts:
             raise InputError("texts needs at least one source")

@@ -23,7 +23,7 @@ from sts_encoder.training.distil.dev import DevSets
 from sts_encoder.training.distil.lessons import choose_texts, prepare_lessons
 from sts_encoder.training.distil.loop import fit
 from sts_encoder.training.distil.objectives import Lessons, Objective
-from sts_encoder.training.distil.settings import PairSource, Recipe
+from sts_encoder.training.distil.settings import PairSource, Recipe, Schedule
 from sts_encoder.training.english import read_aliases
 from sts_encoder.training.english.edits import Edits
 from sts_encoder.training.english.lexis import Lexis
@@ -32,6 +32,8 @@ from sts_encoder.training.recipe import parse
 from sts_encoder.training.teacher import Teacher
 from sts_encoder.training.vocabulary import choose_lexicon, count_words, lexicon_kinds
 from sts_encoder.training.wordnet import WordNet
+
+Stage = tuple[dict[str, Objective], Schedule]
 
 
 @dataclass(frozen=True)
@@ -54,12 +56,15 @@ def train(
         raise InputError(f"--data {data} lacks {', '.join(missing)}, which the recipe names")
     materials = gather(recipe, data, Teacher(recipe.teacher, str(where)), progress)
     files = [(path, (data / path).stat().st_size, (data / path).stat().st_mtime_ns) for path in paths]
-    checkpoint, dev = Checkpoint(asdict(recipe), files), DevSets([data / path for path in recipe.dev])
-    network, aims = assemble(recipe, data, materials)
-    fit(network.to(where), aims, recipe.schedule, checkpoint, progress, lambda: dev.describe(network))
+    dev = DevSets([data / path for path in recipe.dev])
+    network, stages = assemble(recipe, data, materials)
+    checkpoints = [Checkpoint(asdict(recipe), files, number) for number in range(len(stages))]
+    for (aims, schedule), checkpoint in zip(stages, checkpoints, strict=True):
+        fit(network.to(where), aims, schedule, checkpoint, progress, lambda: dev.describe(network))
     figures = dev.measure(network)
     network.save(output, recipe.threshold, {"recipe": table, "dev": figures})
-    checkpoint.remove()
+    for checkpoint in checkpoints:
+        checkpoint.remove()
     return figures
 
 
@@ -90,8 +95,8 @@ def gather(recipe: Recipe, data: Path, teacher: Teacher, progress: Progress) -> 
     return Materials(lessons, vocabulary, piece_vectors, wordnet)
 
 
-def assemble(recipe: Recipe, data: Path, materials: Materials) -> tuple[GatedBiGru, dict[str, Objective]]:
-    """The untrained network and what is asked of it."""
+def assemble(recipe: Recipe, data: Path, materials: Materials) -> tuple[GatedBiGru, list[Stage]]:
+    """The untrained network, and what each stage asks of it."""
     lessons, vocabulary, seed = materials.lessons, materials.vocabulary, recipe.schedule.seed
     torch.manual_seed(seed)
     projection = student.principal_projection(lessons.vectors, recipe.network.meaning, seed)
@@ -114,7 +119,15 @@ def assemble(recipe: Recipe, data: Path, materials: Materials) -> tuple[GatedBiG
         )
     for source in recipe.pairs:
         aims[Path(source.path).stem] = _pair_objective(source, data / source.path, recipe.boundary)
-    return network, aims
+    stages = [(aims, recipe.schedule)]
+    if recipe.edits and (polish := recipe.polish):
+        separate = partial(objectives.separate, boundary=recipe.boundary)
+        changes = {
+            "edits": separate(edits.triple, recipe.edits.triples_per_step, polish.edits_weight),
+            "exchanges": separate(edits.exchange, polish.triples_per_step, polish.weight),
+        }
+        stages.append((aims | changes, polish.schedule))
+    return network, stages
 
 
 def _read_texts(path: Path) -> pa.Array:

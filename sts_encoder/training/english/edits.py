@@ -8,13 +8,14 @@ from functools import partial
 from random import Random
 
 from sts_encoder.training.english import ordering, read_aliases, wording
-from sts_encoder.training.english.frames import Frames
+from sts_encoder.training.english.frames import Frames, RelatedFrames
 from sts_encoder.training.english.lexis import Lexis, Phrase, Replacements, find_phrases
 from sts_encoder.training.english.voice import Clause, find_clause
 from sts_encoder.training.english.wording import Words
 
 Edit = Callable[[Words, Lexis, Random], Words | None]
 Triple = tuple[Words | None, ...]
+Makers = dict[Callable[[Random], Triple], float]
 # A phrase's replacements, its length, and sentences that hold it, each with the place where it starts.
 Examples = list[tuple[list[Phrase], int, list[tuple[Words, int]]]]
 
@@ -70,27 +71,30 @@ class Edits:
         short = [
             words for words in map(self._words, dict.fromkeys(sample)) if 3 <= len(words) <= SHORT_SENTENCE
         ]
-        self._frames = Frames(lexis, short)
         self._clauses = [clause for words in short if (clause := find_clause(words, lexis))]
         synonyms = _examples(short, lexis.synonyms, longest=4)
         rare_synonyms = _examples(short, lexis.rare_synonyms)
         self._contrasts = _examples(short, lexis.antonyms | lexis.contrasts, longest=2)
-        self._makers: dict[Callable[[Random], Triple], float] = {
+        self._makers: Makers = {
             self._from_sentence: 13,
-            self._from_frame: 4,
+            partial(self._from_frame, Frames(lexis, short)): 4,
             self._from_clause: 2 * bool(self._clauses),
             partial(self._with_synonym, synonyms): 2.5 * bool(synonyms),
             partial(self._with_synonym, rare_synonyms): 1.5 * bool(rare_synonyms),
             self._with_contrast: 1.2 * bool(self._contrasts),
             self._in_another_script: 0.4,
         }
+        self._exchange_makers: Makers = {
+            partial(self._from_frame, RelatedFrames(lexis, short)): 1,
+            self._with_related_roles: 0.7,
+        }
 
     def triple(self, random: Random) -> tuple[str, str, str]:
-        while True:
-            triple = random.choices(list(self._makers), list(self._makers.values()))[0](random)
-            if triple and all(triple) and triple[2] not in triple[:2]:
-                sentence, rewrite, near_miss = (" ".join(words or ()) for words in triple)
-                return sentence, rewrite, near_miss
+        return _draw(self._makers, random)
+
+    def exchange(self, random: Random) -> tuple[str, str, str]:
+        """A triple whose near miss mostly has two related things in each other's place."""
+        return _draw(self._exchange_makers, random)
 
     def _from_sentence(self, random: Random) -> Triple:
         words = self._words(random.choice(self._sentences))
@@ -101,9 +105,14 @@ class Edits:
         near_miss = self._apply(NEAR_MISSES if short else LONG_NEAR_MISSES, words, random)
         return words, rewrite, near_miss
 
-    def _from_frame(self, random: Random) -> Triple:
-        words, rewrite, near_miss = self._frames.triple(random)
+    def _from_frame(self, frames: Frames, random: Random) -> Triple:
+        words, rewrite, near_miss = frames.triple(random)
         return words, self._apply(REWRITES, rewrite, random) if rewrite == words else rewrite, near_miss
+
+    def _with_related_roles(self, random: Random) -> Triple:
+        words = self._words(random.choice(self._sentences))
+        pair = ordering.related_roles(words, self._lexis, random) if len(words) <= SHORT_SENTENCE else None
+        return (pair[0], self._apply(REWRITES, pair[0], random), pair[1]) if pair else ()
 
     def _from_clause(self, random: Random) -> Triple:
         clause = random.choice(self._clauses)
@@ -146,6 +155,14 @@ class Edits:
     def _words(self, text: str) -> Words:
         forms = WORD.findall(text.lower().replace("’", "'"))
         return [word for form in forms for word in self._contractions.get(form, (form,))]
+
+
+def _draw(makers: Makers, random: Random) -> tuple[str, str, str]:
+    while True:
+        triple = random.choices(list(makers), list(makers.values()))[0](random)
+        if triple and all(triple) and triple[2] not in triple[:2]:
+            sentence, rewrite, near_miss = (" ".join(words or ()) for words in triple)
+            return sentence, rewrite, near_miss
 
 
 def _examples(sentences: list[Words], table: Replacements, longest: int = 1) -> Examples:

@@ -6,7 +6,7 @@ from random import Random
 
 from sts_encoder.training.english import read_text
 from sts_encoder.training.english.lexis import Lexis
-from sts_encoder.training.english.wording import Words, pick_common
+from sts_encoder.training.english.wording import Words, pick_common, replace
 
 ROLE_PAIRS = (("A", "B"), ("P", "Q"), ("X", "Y"))
 DETERMINERS = "the the the the a my our his her your".split()
@@ -14,6 +14,11 @@ TAILS = (
     "yesterday|today|last week|last night|on monday|on friday|this morning|in 2019|in the X|at the Y|"
     "after the X|in P|during the Y|every year|last year|for the X|before the Y|in march"
 ).split("|")
+COMPARATIVES = (
+    "better|worse|bigger|smaller|faster|slower|cheaper|safer|stronger|harder|easier|older|higher|healthier|"
+    "more expensive|more popular|more important|less common|more dangerous"
+).split("|")
+RELATED_SHARE, PLURAL_SHARE = 0.8, 0.25
 
 Fillers = dict[str, Words]
 
@@ -25,10 +30,12 @@ class Meaning:
 
 
 class Frames:
+    FILES: tuple[str, ...] = ("frames.txt",)
+
     def __init__(self, lexis: Lexis, sentences: Iterable[Words]) -> None:
         self._lexis = lexis
-        blocks = [block for block in read_text("frames.txt").split("\n\n") if not block.startswith("#")]
-        self._families = [[_meaning(line) for line in block.splitlines()] for block in blocks]
+        blocks = [block for name in self.FILES for block in read_text(name).split("\n\n")]
+        self._families = [list(map(_meaning, block.splitlines())) for block in blocks if block[0] != "#"]
         self._activities = [a for words in sentences if (a := _activity(words, lexis))] or [["sleep"]]
 
     def triple(self, random: Random) -> tuple[Words, Words, Words]:
@@ -77,6 +84,24 @@ class Frames:
             if random.random() < 0.4
             else [random.choice(DETERMINERS), *self._thing(random)]
         )
+
+
+class RelatedFrames(Frames):
+    """Gives both roles to related things, whose exchange hardly moves a sum of word vectors."""
+
+    FILES = ("frames.txt", "exchanges.txt", "exchanges.txt")  # the second is drawn twice as often
+
+    def _fillers(self, random: Random) -> Fillers:
+        fillers = super()._fillers(random)
+        fillers |= {"Z": self._thing(random), "MORE": random.choice(COMPARATIVES).split()}
+        for first, second in ROLE_PAIRS:
+            if random.random() < RELATED_SHARE:
+                fillers[second] = replace(fillers[first], self._lexis.related, random) or fillers[second]
+        return fillers
+
+    def _thing(self, random: Random) -> Words:
+        *words, noun = super()._thing(random)
+        return [*words, self._lexis.inflect(noun, "n", "s" if random.random() < PLURAL_SHARE else "")]
 
 
 def _meaning(line: str) -> Meaning:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from itertools import permutations
 
 import numpy as np
@@ -21,7 +22,7 @@ NOT_CONTENT = (
 )
 # WordNet's synonyms include many that nobody would write; the teacher has to agree with it.
 SYNONYM_COSINE = 0.45
-NEIGHBOUR_NAMES = 12
+NEIGHBOURS = 12
 FORMS = {"n": ("", "s"), "v": ("", "s", "ed", "en", "ing"), "a": ("",), "r": ("",), "-": ("",)}
 # WordNet lists irregular forms without saying which is the past and which the participle.
 PARTICIPLE_ENDINGS = ("en", "wn", "ne", "rn", "un", "ung", "unk", "um", "ain")
@@ -60,7 +61,19 @@ class Lexis:
         self.contrasts = self._inflected(_listed_pairs("contrasts.txt"))
         self.antonyms = self._inflected(self._wordnet_antonyms())
         self.siblings = self._inflected(self._wordnet_siblings())
-        self.similar_names = self._similar_names()
+        self.similar_names = self._similar(self.names)
+
+    @cached_property
+    def related(self) -> Replacements:
+        """Words that the teacher barely tells apart although they are no synonyms: savings and checking."""
+        related = dict(self.similar_names)
+        for part in "na":
+            similar = self._similar([word for word, usual in self.parts.items() if usual == part])
+            for word, others in similar.items():
+                same = [*self.synonyms.get(word, ()), *self.rare_synonyms.get(word, ())]
+                if different := [other for other in others if other not in same]:
+                    related[word] = different
+        return related
 
     def is_name(self, word: str) -> bool:
         return word in self._names or (word not in self._known and word.isalpha())
@@ -122,17 +135,17 @@ class Lexis:
                 others = [o for o in family[:12] if not set(senses[word]) & set(senses[o])]
                 yield from (("n", word, o) for o in others if (o,) not in self.synonyms.get((word,), ()))
 
-    def _similar_names(self) -> Replacements:
-        """The names hardest to tell apart, bar those that are forms of one name, like Italy and Italian."""
-        names = [name for name in self.names if name in self._vectors]
-        vectors = np.array([self._vectors[name] for name in names], np.float32)
+    def _similar(self, words: list[str]) -> Replacements:
+        """Each word's nearest among `words`, bar those that are forms of one word, like Italy and Italian."""
+        words = [word for word in words if word in self._vectors]
+        vectors = np.array([self._vectors[word] for word in words], np.float32)
         similar: Replacements = {}
-        for start in range(0, len(names), 1000):
+        for start in range(0, len(words), 1000):
             cosines = vectors[start : start + 1000] @ vectors.T
-            nearest = np.argpartition(-cosines, min(NEIGHBOUR_NAMES, len(names) - 1))[:, :NEIGHBOUR_NAMES]
-            for name, rows in zip(names[start:], nearest, strict=False):
-                if others := [(names[row],) for row in rows if names[row][:3] != name[:3]]:
-                    similar[name,] = list(others)
+            nearest = np.argpartition(-cosines, min(NEIGHBOURS, len(words) - 1))[:, :NEIGHBOURS]
+            for word, rows in zip(words[start:], nearest, strict=False):
+                if others := [(words[row],) for row in rows if words[row][:3] != word[:3]]:
+                    similar[word,] = list(others)
         return similar
 
 

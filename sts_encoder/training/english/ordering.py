@@ -4,7 +4,7 @@ from itertools import combinations
 from random import Random
 
 from sts_encoder.training.english.lexis import Lexis
-from sts_encoder.training.english.wording import AUXILIARIES, Words
+from sts_encoder.training.english.wording import AUXILIARIES, Words, replace
 
 PREPOSITIONS = set("in on at after before during since until by for from to with near".split())
 CONJUNCTIONS = set("if when because although while after before unless once since until".split())
@@ -12,6 +12,7 @@ TIMES = set("today tomorrow yesterday tonight now later recently soon again curr
 JOINERS = set("and or , / nor".split())
 DETERMINERS = set("the a an my your his her our their its this".split())
 STOPS = set(".?!")
+NEAR_WORDS = 4
 
 
 def front_phrase(words: Words, lexis: Lexis, random: Random) -> Words | None:
@@ -102,6 +103,26 @@ def swap_roles(words: Words, lexis: Lexis, random: Random) -> Words | None:
     return _swapped(
         words, *random.choices(pairs, [{"name": 4, "number": 3}.get(a[2], 1) for a, _ in pairs])[0]
     )
+
+
+def related_roles(words: Words, lexis: Lexis, random: Random) -> tuple[Words, Words] | None:
+    """Gives two parts of a sentence to related things, one way round and the other."""
+    spans = [span for span in _spans(words, lexis) if span[2] in ("n", "name")]
+    pairs = [
+        (first, second)
+        for first, second in combinations(spans, 2)
+        if 0 < second[0] - first[1] <= NEAR_WORDS and not JOINERS & set(words[first[1] : second[0]])
+    ]
+    if not pairs:
+        return None
+    (a, b, _), (c, d, _) = random.choice(pairs)
+    thing = random.choice([words[a:b], words[c:d]])
+    other = replace(thing, lexis.related, random)
+    if other is None:
+        return None
+    return words[:a] + thing + words[b:c] + other + words[d:], words[:a] + other + words[b:c] + thing + words[
+        d:
+    ]
 
 
 def swap_direction(words: Words, lexis: Lexis, random: Random) -> Words | None:
