@@ -5,6 +5,7 @@ import pytest
 
 from sts_encoder.encoder.folder import read_model
 from sts_encoder.encoder.shape import unpack
+from sts_encoder.encoder.tokeniser import Vocabulary
 from sts_encoder.training.distil.settings import Editing
 from sts_encoder.training.english import ordering, wording
 from sts_encoder.training.english.edits import Edits
@@ -71,3 +72,10 @@ def test_triples_are_seeded_and_a_near_miss_always_differs(lexis, draw):
     assert triples == [draw(edits, Random(seed)) for seed in range(500)]
     assert all(near_miss not in (sentence, rewrite) for sentence, rewrite, near_miss in triples)
     assert len(set(triples)) > 300
+
+
+@pytest.mark.parametrize("draw", [Edits.triple, Edits.exchange])
+def test_a_vocabulary_without_names_or_content_words_still_gives_triples(draw):
+    vocabulary = Vocabulary(["it"], ["it"], np.zeros(1, np.uint8), {})
+    edits = Edits(Lexis(WordNet(None), vocabulary, {}), ["it is what it is"])
+    assert len({draw(edits, Random(seed)) for seed in range(300)}) > 50

@@ -76,7 +76,7 @@ class Frames:
 
     def _thing(self, random: Random) -> Words:
         parts = random.choice(["n", "n", "n", "an", "nn"])
-        return [pick_common(self._lexis.lemmas[part] or self._lexis.lemmas["n"], random) for part in parts]
+        return [pick_common(self._lexis.lemmas[part], random) for part in parts]
 
     def _actor(self, random: Random) -> Words:
         return (

@@ -28,6 +28,7 @@ FORMS = {"n": ("", "s"), "v": ("", "s", "ed", "en", "ing"), "a": ("",), "r": (""
 PARTICIPLE_ENDINGS = ("en", "wn", "ne", "rn", "un", "ung", "unk", "um", "ain")
 UNCHANGED_VERBS = {"cut", "hit", "hurt", "let", "put", "quit", "read", "set", "shut", "split", "cost"}
 VOWELS = "aeiou"
+STAND_IN_NAMES = "anna tom oslo lima maria omar paris kenji".split()
 
 
 class Lexis:
@@ -62,6 +63,11 @@ class Lexis:
         self.antonyms = self._inflected(self._wordnet_antonyms())
         self.siblings = self._inflected(self._wordnet_siblings())
         self.similar_names = self._similar(self.names)
+        # Edits draw from these lists, and a small or lower-cased corpus may leave some empty.
+        self.names = self.names or STAND_IN_NAMES
+        for part, lemmas in self.lemmas.items():
+            stand_ins = [word for word in listed if listed[word] == part]
+            self.lemmas[part] = lemmas or stand_ins or self.lemmas["n"]
 
     @cached_property
     def related(self) -> Replacements:
