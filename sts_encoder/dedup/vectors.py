@@ -21,11 +21,7 @@ def encode_rows(
 ) -> np.ndarray:
     vectors = budget.vectors(len(rows), encoder.dimensions)
     with progress.stage("encode", len(rows)) as advance:
-        # The next spans are fetched while this one is encoded.
-        for span, batch in map_on_threads(
-            lambda span: (span, texts.normalised(rows[span])), texts.spans(rows)
-        ):
-            encoder.encode_normalised(batch, vectors[span], advance)
+        encoder.encode_stream((texts.normalised(rows[span]) for span in texts.spans(rows)), vectors, advance)
     return vectors
 
 

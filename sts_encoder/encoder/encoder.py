@@ -63,18 +63,20 @@ class Encoder:
     ) -> np.ndarray:
         """Encodes the output of `normalise` into `out`, by default a new float16 array."""
         vectors = np.empty((len(texts), self.dimensions), np.float16) if out is None else out
+        self.encode_stream(texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts], vectors, advance)
+        return vectors
+
+    def encode_stream(self, chunks: Iterable[pa.Array], out: np.ndarray, advance: Advance | None) -> None:
+        """Fills `out` from chunks of normalised texts. No core waits at the end of a chunk."""
 
         def encode_batch(batch: tuple[int, pa.Array]) -> int:
             start, strings = batch
-            vectors[start : start + len(strings)] = self._network.encode(strings).astype(
-                np.float16, copy=False
-            )
+            out[start : start + len(strings)] = self._network.encode(strings).astype(np.float16, copy=False)
             return len(strings)
 
-        for done in map_on_threads(encode_batch, _batches(texts)):
+        for done in map_on_threads(encode_batch, _batches(chunks)):
             if advance:
                 advance(done)
-        return vectors
 
     def score(self, texts_a: Texts, texts_b: Texts) -> np.ndarray:
         """The similarity of each text in `texts_a` to the one at the same place in `texts_b`."""
@@ -125,10 +127,10 @@ def _as_strings(texts: Texts) -> pa.Array | pa.ChunkedArray:
     return texts
 
 
-def _batches(texts: pa.Array | pa.ChunkedArray) -> Iterator[tuple[int, pa.Array]]:
+def _batches(chunks: Iterable[pa.Array]) -> Iterator[tuple[int, pa.Array]]:
     """Slices of about equal work, each with its first row; small enough that every core gets some."""
     first_row = 0
-    for chunk in texts.chunks if isinstance(texts, pa.ChunkedArray) else [texts]:
+    for chunk in chunks:
         offsets = string_buffers(chunk)[1]
         # Each row counts for some bytes too, or a run of blank rows would make one huge batch.
         work = offsets - offsets[0] + 8 * np.arange(len(offsets))

@@ -29,10 +29,7 @@ class LocalEngine:
     def encode(
         self, batches: Iterable[pa.Array], encoder: Encoder, out: np.ndarray, advance: Advance
     ) -> None:
-        start = 0
-        for batch in batches:
-            encoder.encode_normalised(batch, out[start : start + len(batch)], advance)
-            start += len(batch)
+        encoder.encode_stream(batches, out, advance)
 
     def self_join(self, rows: Rows, threshold: float, *, exact: bool, progress: Progress) -> Join:
         return self_join(rows, threshold, exact=exact, progress=progress)

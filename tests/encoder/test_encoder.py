@@ -23,6 +23,14 @@ def test_a_vector_does_not_depend_on_its_batch_or_on_threads(encoder, monkeypatc
     assert np.array_equal(np.vstack([encoder.encode([text]) for text in TEXTS[:20]]), together[:20])
 
 
+def test_a_stream_of_chunks_gives_the_vectors_of_one_list(encoder):
+    texts, counts = normalise(pa.array(TEXTS)), []
+    vectors = np.empty((len(texts), encoder.dimensions), np.float16)
+    encoder.encode_stream(iter([texts[:1], texts[1:1], texts[1:]]), vectors, counts.append)
+    assert np.array_equal(vectors, encoder.encode(TEXTS))
+    assert sum(counts) == len(TEXTS)
+
+
 def test_vectors_are_float32_and_survive_float16(encoder):
     vectors = encoder.encode(TEXTS)
     assert (vectors.dtype, vectors.shape) == (np.float32, (len(TEXTS), encoder.dimensions))

@@ -8,6 +8,7 @@ import pytest
 from sts_encoder import Encoder, dedup, state
 from sts_encoder.corpus.embeddings import embedding_batch
 from sts_encoder.dedup import collapse
+from sts_encoder.encoder.fast import FastNetwork
 from sts_encoder.errors import InputError, RunError
 from tests.conftest import ROOT
 from tests.state.nights import MODEL, changes_of, clusters_of, contents, night, sentence, table, tables_of
@@ -30,11 +31,9 @@ def test_new_rows_join_the_clusters_of_earlier_nights(folder):
 
 def test_a_growing_corpus_encodes_only_texts_never_seen(folder, monkeypatch):
     night(folder, MONDAY)
-    encoded, encode = [], Encoder.encode_normalised
+    encoded, encode = [], FastNetwork.encode
     monkeypatch.setattr(
-        Encoder,
-        "encode_normalised",
-        lambda self, texts, *rest: encoded.extend(texts.to_pylist()) or encode(self, texts, *rest),
+        FastNetwork, "encode", lambda self, texts: encoded.extend(texts.to_pylist()) or encode(self, texts)
     )
     result = night(folder, TUESDAY | MONDAY)
     assert encoded == [TUESDAY["e"], TUESDAY["g"]]
