@@ -1,10 +1,9 @@
 """Keeps a command from paying for a library that it does not use."""
 
 import sys
-from importlib.abc import MetaPathFinder
 
 
-class _NoPandas(MetaPathFinder):
+class _NoPandas:
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name=name)

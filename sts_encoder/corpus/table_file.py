@@ -1,6 +1,7 @@
 """The output of a command whose result is one table."""
 
 from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
 
 import pyarrow as pa
 
@@ -46,8 +47,7 @@ class TableFile:
         """Writes the table, and beside it, as `<stem>.rejects.csv`, the rows that `source` skipped."""
         with self._file.staged() as file:
             with TableWriter(file, schema, self.format, raw_csv=self._raw_csv) as writer:
-                for batch in batches:
-                    writer.write(batch)
+                _write_beside(writer, batches)
             self._write_rejects(source, progress)
         if writer.escaped_cells:
             progress.warn(
@@ -63,3 +63,15 @@ class TableFile:
             progress.warn(f"the skipped rows are in {place}")
         elif self._overwrite and place.exists() and all(file.uri != place.uri for file in source.files):
             place.filesystem.delete_file(place.path)
+
+
+def _write_beside(writer: TableWriter, batches: Iterable[pa.RecordBatch | pa.Table]) -> None:
+    """Writes each batch while the next is made: Parquet takes one core, and as long as the encoder."""
+    with ThreadPoolExecutor(1) as beside:
+        writing: Future[None] | None = None
+        for batch in batches:
+            if writing:
+                writing.result()
+            writing = beside.submit(writer.write, batch)
+        if writing:
+            writing.result()
