@@ -1,7 +1,7 @@
 """Speed and memory beside the peers, as whole processes on the same cores and input.
 
 Results gather in a JSON file, so the parts can be run at different times; a repeated measurement replaces
-the earlier one. All of it takes about half an hour on two cores, half of that for semhash on a million rows.
+the earlier one. All of it takes about 45 minutes on two cores, 20 of them for semhash on a million rows.
 """
 
 import argparse
@@ -48,8 +48,8 @@ class Session:
         self.arguments.results.parent.mkdir(parents=True, exist_ok=True)
         self.arguments.results.write_text(json.dumps(self.results, indent=2, sort_keys=True) + "\n")
 
-    def dedup(self, name: str, tool: str, corpus: Path, cores: int = 2) -> None:
-        self.record(name, tool, lambda: self._dedup(tool, corpus, cores))
+    def dedup(self, name: str, tool: str, corpus: Path) -> None:
+        self.record(name, tool, lambda: self.run_dedup(tool, corpus, cores=2))
 
     def rate(self, name: str, tool: str, measure: str, corpus: Path, cores: int = 2) -> None:
         command = [sys.executable, "-m", "benchmarks.rates", measure, corpus]
@@ -66,7 +66,7 @@ class Session:
         pq.write_table(table[: len(table) // self.arguments.shrink], self.scratch / whole.name)
         return self.scratch / whole.name
 
-    def _dedup(self, tool: str, corpus: Path, cores: int) -> Figures:
+    def run_dedup(self, tool: str, corpus: Path, cores: int) -> Figures:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             output = Path(folder, "output")
             if tool == "sts":
@@ -113,8 +113,13 @@ def million(session: Session) -> None:
 
 
 def cores(session: Session) -> None:
-    """The other half of this ratio comes from `million`."""
-    session.dedup("million-one-core", "sts", session.text(1_000_000), cores=1)
+    """One core and two take turns, so that a drift in the machine's speed meets both."""
+
+    def measure() -> Figures:
+        one, two = (session.run_dedup("sts", session.text(1_000_000), count)["seconds"] for count in (1, 2))
+        return {"one core": one, "two cores": two, "ratio": one / two}
+
+    session.record("cores", "sts", measure)
 
 
 def arithmetic(session: Session) -> None:

@@ -27,7 +27,7 @@ TARGETS = [
     ("peak memory at 1.9M rows", "peak_bytes", "whole/sts", None, " GB", 3, 1.5),
     ("`sts --help`", "seconds", "help/sts", None, " s", 0.3, 0.15),
     ("`sts score A B`", "seconds", "score/sts", None, " s", 1.5, 0.5),
-    ("two cores against one", "seconds", "million-one-core/sts", "million/sts", "×", 1.7, 1.9),
+    ("two cores against one", "ratio", "cores/sts", None, "×", 1.7, 1.9),
 ]
 
 
