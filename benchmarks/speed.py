@@ -1,7 +1,7 @@
 """Speed and memory beside the peers, as whole processes on the same cores and input.
 
 Results gather in a JSON file, so the parts can be run at different times; a repeated measurement replaces
-the earlier one. All of it takes about an hour on two cores, 20 of them for semhash on a million rows.
+the earlier one. All of it takes 30 to 60 minutes on two cores, half of them for semhash on a million rows.
 """
 
 import argparse
