@@ -15,9 +15,9 @@ from benchmarks import peers
 from sts_encoder import Encoder
 from sts_encoder.encoder.fast import FastNetwork
 from sts_encoder.encoder.folder import read_model
+from sts_encoder.match.guard import guard_keys
 from sts_encoder.neighbours import Layout, Rows, self_join, visits
 from sts_encoder.progress import Progress
-from sts_encoder.text.guard import guard_keys
 from sts_encoder.text.normalise import hash_texts, normalise
 
 TRANSFORMER_TEXTS = 5000

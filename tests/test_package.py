@@ -17,13 +17,6 @@ def python(*arguments, **options):
     return done.stdout
 
 
-def test_dedup_stays_a_function_after_its_subpackage_is_imported():
-    code = (
-        "import sts_encoder.dedup.linkage; from sts_encoder import *; print(dedup(['a', 'A']).kept.num_rows)"
-    )
-    assert python("-c", code, cwd=ROOT) == "1\n"
-
-
 def test_help_lists_every_command_without_heavy_imports():
     code = (
         "import sys; from sts_encoder.cli.app import sts; sts(['--help'], standalone_mode=False); "

@@ -44,7 +44,7 @@ def _search(
 
 
 def _with_reading(flags: dict[str, Any]) -> dict[str, Any]:
-    from sts_encoder.corpus import ReadOptions
+    from sts_encoder.io import ReadOptions
 
     reading = ReadOptions(**{name: flags.pop(name) for name in _READING})
     return flags | {"reading": reading}

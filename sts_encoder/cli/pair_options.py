@@ -31,8 +31,8 @@ labelled_pairs = options.together(
 
 def read_labelled_pairs(progress: Progress, input_path: str, **flags: Any) -> "Pairs":
     load_arrow_without_pandas()
-    from sts_encoder.corpus import ReadOptions
     from sts_encoder.evaluation import PairColumns, read_pairs
+    from sts_encoder.io import ReadOptions
 
     names = ("a_column", "b_column", "label_column", "scale")
     columns = PairColumns(**{name: flags.pop(name) for name in names})

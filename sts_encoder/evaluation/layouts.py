@@ -10,9 +10,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import ReadOptions, Source, open_source
-from sts_encoder.corpus.columns import list_names, match_column
 from sts_encoder.errors import InputError
+from sts_encoder.io import ReadOptions, Source, open_source
+from sts_encoder.io.columns import list_names, match_column
 
 A_COLUMNS = ("a", "sentence_A", "#1 String", "question1", "sentence1", "text_a", "text1")
 B_COLUMNS = ("b", "sentence_B", "#2 String", "question2", "sentence2", "text_b", "text2")

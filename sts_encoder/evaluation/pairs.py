@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import ReadOptions, join_texts, resolve_text_columns
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation.layouts import Layout, PairColumns, open_pairs
+from sts_encoder.io import ReadOptions, join_texts, resolve_text_columns
 from sts_encoder.progress import printable
 
 DUPLICATE_AT = 0.8

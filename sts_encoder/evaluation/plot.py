@@ -11,7 +11,7 @@ import pyarrow as pa
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from sts_encoder.corpus import Corpus
+from sts_encoder.io import Corpus
 from sts_encoder.progress import Progress, printable
 from sts_encoder.text.normalise import hash_texts, normalise
 

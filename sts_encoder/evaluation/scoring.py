@@ -12,7 +12,7 @@ from sts_encoder.encoder.folder import read_model
 from sts_encoder.evaluation.metrics import agreement, average_precision, precision_recall
 from sts_encoder.evaluation.pairs import Pairs
 from sts_encoder.evaluation.score_map import ScoreMap
-from sts_encoder.text.guard import guard_keys
+from sts_encoder.match.guard import guard_keys
 from sts_encoder.text.normalise import normalise
 
 PAIRS_AT_ONCE = 16_384

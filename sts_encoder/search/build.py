@@ -11,9 +11,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import safetensors.numpy
 
-from sts_encoder.corpus import Corpus, OutputFolder, ReadOptions, read_embeddings
-from sts_encoder.corpus.locations import PathLike
 from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.embeddings import read_embeddings
+from sts_encoder.io import Corpus, OutputFolder, ReadOptions
+from sts_encoder.io.locations import PathLike
 from sts_encoder.neighbours import Buckets, Cells, Rows, lowest_hashes, sort_by_bucket
 from sts_encoder.progress import Progress
 from sts_encoder.search.files import COPIES, LAYOUT, MANIFEST, MODEL, ROWS, VECTORS, Manifest, write_file

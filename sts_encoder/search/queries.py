@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus, ReadOptions, open_source
+from sts_encoder.io import Corpus, ReadOptions, open_source
 from sts_encoder.progress import Progress
 from sts_encoder.search.index import BATCH_QUERIES, Index
 from sts_encoder.text.normalise import normalise

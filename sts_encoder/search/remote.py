@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pyarrow.fs as pafs
 
-from sts_encoder.corpus import Location
-from sts_encoder.corpus.locations import first_line
 from sts_encoder.errors import InputError
+from sts_encoder.io import Location
+from sts_encoder.io.locations import first_line
 from sts_encoder.machine import cache_folder
 from sts_encoder.search.files import MANIFEST, MODEL
 

@@ -13,9 +13,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.collapse import BLANK, first_copies
-from sts_encoder.dedup.keys import combine_keys, group_keys
-from sts_encoder.dedup.texts import TextStore
+from sts_encoder.pipeline.collapse import BLANK, first_copies
+from sts_encoder.pipeline.keys import combine_keys, group_keys
+from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.corpus import SplitCorpus
 from sts_encoder.spark.mail import Inbox, Mail, addresses, array, beside, note, scatter, spread, values

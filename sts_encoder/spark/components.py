@@ -12,8 +12,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.linkage import link
 from sts_encoder.neighbours import Pairs
+from sts_encoder.pipeline.linkage import link
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.mail import (
     Inbox,

@@ -9,10 +9,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus, check_text_lengths, join_texts
-from sts_encoder.dedup.keys import group_keys
-from sts_encoder.dedup.order import comparable
 from sts_encoder.errors import InputError
+from sts_encoder.io import Corpus, check_text_lengths, join_texts
+from sts_encoder.pipeline.keys import group_keys
+from sts_encoder.pipeline.order import comparable
 from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Cluster, Sizing, Step
 from sts_encoder.spark.inputs import Opened, Splits

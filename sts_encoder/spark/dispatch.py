@@ -1,7 +1,7 @@
 """Where `--engine spark` leads."""
 
-from sts_encoder.corpus import Location
-from sts_encoder.dedup.job import Job
+from sts_encoder.io import Location
+from sts_encoder.pipeline.job import Job
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
 from sts_encoder.spark.cluster import Cluster

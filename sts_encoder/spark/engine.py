@@ -6,18 +6,18 @@ from typing import Any
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Corpus, OutputFolder, ReadOptions
-from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, find_column, wanted_text_columns
-from sts_encoder.dedup.decisions import pairs_table
-from sts_encoder.dedup.job import RUN_FILE, Job
-from sts_encoder.dedup.outcome import Search
-from sts_encoder.dedup.outputs import warn_of_clashes
-from sts_encoder.dedup.reference import open_reference
-from sts_encoder.dedup.sentences import sentence_settings
-from sts_encoder.dedup.settings import Settings
-from sts_encoder.dedup.summary import check_removed_share, count_rows, describe_job, finish_run
 from sts_encoder.encoder import Encoder
+from sts_encoder.io import Corpus, OutputFolder, ReadOptions
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, find_column, wanted_text_columns
 from sts_encoder.neighbours import Pairs
+from sts_encoder.pipeline.decisions import pairs_table
+from sts_encoder.pipeline.job import RUN_FILE, Job
+from sts_encoder.pipeline.outcome import Search
+from sts_encoder.pipeline.outputs import warn_of_clashes
+from sts_encoder.pipeline.reference import open_reference
+from sts_encoder.pipeline.sentences import sentence_settings
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.summary import check_removed_share, count_rows, describe_job, finish_run
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
 from sts_encoder.spark.cluster import Cluster, Sizing

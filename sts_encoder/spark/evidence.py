@@ -8,8 +8,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.evidence import group_from, merged_pairs
-from sts_encoder.dedup.outcome import Outcome
+from sts_encoder.pipeline.outcome import Outcome
+from sts_encoder.pipeline.report_data import group_from, merged_pairs
 from sts_encoder.report import MAX_GROUPS, MAX_MEMBERS, MAX_PAIRS, Group, Pair
 from sts_encoder.spark.mail import Inbox, Mail, array, beside, note, values
 from sts_encoder.spark.work import Work

@@ -9,19 +9,19 @@ from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
-from sts_encoder.corpus import (
+from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.embeddings import embedding_schema
+from sts_encoder.errors import InputError
+from sts_encoder.io import (
     Location,
     ReadOptions,
     check_text_lengths,
-    embedding_schema,
     join_texts,
     resolve_id_column,
     resolve_text_columns,
 )
-from sts_encoder.corpus.locations import PathLike
-from sts_encoder.dedup.job import Job
-from sts_encoder.encoder import Encoder
-from sts_encoder.errors import InputError
+from sts_encoder.io.locations import PathLike
+from sts_encoder.pipeline.job import Job
 from sts_encoder.progress import Progress
 from sts_encoder.search import Index
 from sts_encoder.search.index import check_limits

@@ -9,12 +9,12 @@ from typing import Any, Self
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Location, ReadOptions, Source, TableWriter, list_files, open_source
-from sts_encoder.corpus.files import file_parts, is_stream
-from sts_encoder.corpus.formats.options import Reading
-from sts_encoder.corpus.listing import InputFile
-from sts_encoder.corpus.parts import Part, Spool, table_part
-from sts_encoder.corpus.schemas import conform, own_names
+from sts_encoder.io import Location, ReadOptions, Source, TableWriter, list_files, open_source
+from sts_encoder.io.files import file_parts, is_stream
+from sts_encoder.io.formats.options import Reading
+from sts_encoder.io.listing import InputFile
+from sts_encoder.io.parts import Part, Spool, table_part
+from sts_encoder.io.schemas import conform, own_names
 from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Cluster, Sizing, Step

@@ -10,9 +10,9 @@ from functools import partial
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.dedup.decisions import EXACT, NEAR, pairs_table
-from sts_encoder.dedup.linkage import Links, deciding_pairs, link
 from sts_encoder.neighbours import Join, Pairs, Plan, Rows
+from sts_encoder.pipeline.decisions import EXACT, NEAR, pairs_table
+from sts_encoder.pipeline.linkage import Links, deciding_pairs, link
 from sts_encoder.spark.cluster import Cluster, Sizing, Step
 from sts_encoder.spark.components import label_components, labels_after
 from sts_encoder.spark.mail import (

@@ -12,7 +12,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.corpus.limits import BATCH_BYTES
+from sts_encoder.io.limits import BATCH_BYTES
 from sts_encoder.neighbours import sort_by_bucket
 
 MESSAGE_BYTES = 4 << 20

@@ -8,9 +8,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.evidence import shown_pairs
-from sts_encoder.dedup.misses import MATCHES_PER_QUERY, looser_threshold, query_count, sort_misses
 from sts_encoder.neighbours import Pairs, exact_nearest
+from sts_encoder.pipeline.borderline import MATCHES_PER_QUERY, looser_threshold, query_count, sort_misses
+from sts_encoder.pipeline.report_data import shown_pairs
 from sts_encoder.report import Pair
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.evidence import shortened

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.dedup.keys import combine_keys
 from sts_encoder.neighbours import Rows, lowest_hashes
+from sts_encoder.pipeline.keys import combine_keys
 from sts_encoder.spark.mail import addresses, beside, packed, place_of, unpacked, values
 from sts_encoder.spark.work import Work
 

@@ -10,14 +10,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import join_texts, take_rows
-from sts_encoder.dedup.collapse import BLANK
-from sts_encoder.dedup.decisions import EMPTY, KEEPER, NO_ROW, REASONS, REFERENCE, UNIQUE
-from sts_encoder.dedup.job import Destination
-from sts_encoder.dedup.linkage import Links
-from sts_encoder.dedup.sentences import PLACE_COLUMNS
-from sts_encoder.dedup.settings import Settings
-from sts_encoder.dedup.tables import removed_rows
+from sts_encoder.io import join_texts, take_rows
+from sts_encoder.pipeline.collapse import BLANK
+from sts_encoder.pipeline.decisions import EMPTY, KEEPER, NO_ROW, REASONS, REFERENCE, UNIQUE
+from sts_encoder.pipeline.job import Destination
+from sts_encoder.pipeline.linkage import Links
+from sts_encoder.pipeline.sentences import PLACE_COLUMNS
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.tables import removed_rows
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.corpus import SplitCorpus
 from sts_encoder.spark.evidence import Evidence, gather_evidence

@@ -8,10 +8,10 @@ from functools import partial
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Location, OutputFolder, Source, TableWriter
-from sts_encoder.corpus.listing import would_read
-from sts_encoder.corpus.locations import PathLike
 from sts_encoder.errors import InputError
+from sts_encoder.io import Location, OutputFolder, Source, TableWriter
+from sts_encoder.io.listing import would_read
+from sts_encoder.io.locations import PathLike
 from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.corpus import SplitCorpus

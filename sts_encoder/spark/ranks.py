@@ -7,8 +7,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus.columns import is_string, value_type
-from sts_encoder.dedup.order import comparable, compared_as_text, keep_order, keep_values
+from sts_encoder.io.columns import is_string, value_type
+from sts_encoder.pipeline.order import comparable, compared_as_text, keep_order, keep_values
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.corpus import SplitCorpus
 from sts_encoder.spark.mail import Inbox, Mail, addresses, array, note, scatter, send_home, values

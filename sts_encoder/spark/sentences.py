@@ -5,8 +5,8 @@ from functools import partial
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Corpus
-from sts_encoder.dedup.sentences import sentence_rows
+from sts_encoder.io import Corpus
+from sts_encoder.pipeline.sentences import sentence_rows
 from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Cluster, Sizing, Step
 from sts_encoder.spark.corpus import SplitCorpus

@@ -6,10 +6,11 @@ from functools import partial
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Corpus, Location, ReadOptions, embedding_batch, embedding_schema, format_of
-from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, wanted_text_columns
 from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.embeddings import embedding_batch, embedding_schema
 from sts_encoder.errors import InputError
+from sts_encoder.io import Corpus, Location, ReadOptions, format_of
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, wanted_text_columns
 from sts_encoder.progress import Progress
 from sts_encoder.search import Index
 from sts_encoder.search.index import check_limits

@@ -7,10 +7,16 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Source, embedding_schema, read_embeddings
-from sts_encoder.corpus.embeddings import check_embedding_columns, check_embedding_origin
-from sts_encoder.corpus.parts import table_part
+from sts_encoder.encoder.embeddings import (
+    check_embedding_columns,
+    check_embedding_origin,
+    embedding_schema,
+    read_embeddings,
+)
 from sts_encoder.encoder.language import SAMPLE_CHARACTERS, SAMPLE_ROWS
+from sts_encoder.io import Source
+from sts_encoder.io.parts import table_part
+from sts_encoder.match.guard import guard_keys
 from sts_encoder.neighbours import Rows
 from sts_encoder.spark.cluster import Cluster, Step
 from sts_encoder.spark.corpus import tasks_of_ids
@@ -28,7 +34,6 @@ from sts_encoder.spark.mail import (
 )
 from sts_encoder.spark.nodes import Nodes
 from sts_encoder.spark.shipping import ShippedModel
-from sts_encoder.text.guard import guard_keys
 from sts_encoder.text.normalise import normalise
 
 

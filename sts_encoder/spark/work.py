@@ -12,9 +12,9 @@ from typing import Any, TypeVar
 
 import pyarrow as pa
 
-from sts_encoder.corpus import Location
-from sts_encoder.corpus.staging import upload_file
 from sts_encoder.errors import InputError, RunError
+from sts_encoder.io import Location
+from sts_encoder.io.staging import upload_file
 from sts_encoder.progress import Progress
 from sts_encoder.spark.session import SparkError
 

@@ -12,10 +12,10 @@ from typing import Any
 import pyarrow as pa
 import xxhash
 
-from sts_encoder.corpus.locations import PathLike
-from sts_encoder.corpus.markers import UNFINISHED
 from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError, RunError
+from sts_encoder.io.locations import PathLike
+from sts_encoder.io.markers import UNFINISHED
 from sts_encoder.machine import map_on_threads
 from sts_encoder.state.lock import LOCK, local_path, locked
 from sts_encoder.state.manifest import DATA_FILE, MANIFEST, MODEL, Manifest, damaged

@@ -6,10 +6,10 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import Corpus
-from sts_encoder.dedup.collapse import BLANK, Distinct
-from sts_encoder.dedup.order import comparable
 from sts_encoder.errors import InputError
+from sts_encoder.io import Corpus
+from sts_encoder.pipeline.collapse import BLANK, Distinct
+from sts_encoder.pipeline.order import comparable
 from sts_encoder.state.log import ABSENT, Log
 from sts_encoder.state.pending import BLANK_HASH, IDENTITY, Arrivals, same_texts
 from sts_encoder.state.state import State

@@ -6,17 +6,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus import read_embeddings
-from sts_encoder.corpus.locations import PathLike
-from sts_encoder.dedup.collapse import first_copies
-from sts_encoder.dedup.keys import combine_keys
-from sts_encoder.dedup.linkage import Links, link
-from sts_encoder.dedup.memory import Budget
-from sts_encoder.dedup.misses import Misses, sample_misses
-from sts_encoder.dedup.outcome import Search
-from sts_encoder.dedup.vectors import guard_rows
+from sts_encoder.encoder.embeddings import read_embeddings
+from sts_encoder.io.locations import PathLike
 from sts_encoder.machine import map_on_threads
 from sts_encoder.neighbours import Join, Pairs, Rows, keeper_pairs
+from sts_encoder.pipeline.borderline import Misses, sample_misses
+from sts_encoder.pipeline.collapse import first_copies
+from sts_encoder.pipeline.keys import combine_keys
+from sts_encoder.pipeline.linkage import Links, link
+from sts_encoder.pipeline.memory import Budget
+from sts_encoder.pipeline.outcome import Search
+from sts_encoder.pipeline.vectors import guard_rows
 from sts_encoder.progress import Progress
 from sts_encoder.state.engine import Engine
 from sts_encoder.state.keepers import Keepers, match_keepers

@@ -8,8 +8,8 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from pathlib import Path
 
-from sts_encoder.corpus.locations import Location, PathLike
 from sts_encoder.errors import InputError
+from sts_encoder.io.locations import Location, PathLike
 
 LOCK = "lock"
 

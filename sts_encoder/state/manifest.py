@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any, Self
 
 from sts_encoder.errors import InputError
-from sts_encoder.text.guard import GUARD_VERSION
+from sts_encoder.match.guard import GUARD_VERSION
 from sts_encoder.text.normalise import NORMALISER_VERSION
 
 FORMAT = "sts-encoder/state"

@@ -6,9 +6,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.collapse import Distinct
-from sts_encoder.dedup.decisions import EMPTY, EXACT, KEEPER, NEAR, REASONS, UNIQUE
-from sts_encoder.dedup.outcome import Outcome, Search
+from sts_encoder.pipeline.collapse import Distinct
+from sts_encoder.pipeline.decisions import EMPTY, EXACT, KEEPER, NEAR, REASONS, UNIQUE
+from sts_encoder.pipeline.outcome import Outcome, Search
 from sts_encoder.state.log import ABSENT
 from sts_encoder.state.state import State
 from sts_encoder.state.tables import BLANK_TEXT, EXACT_COPY, KEPT, NEAR_COPY

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.dedup.texts import TextStore
 from sts_encoder.machine import map_on_threads
+from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.state.state import State
 from sts_encoder.text.normalise import normalise
 

@@ -5,11 +5,11 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from sts_encoder.corpus import Corpus
-from sts_encoder.corpus.columns import DEFAULT_ID_COLUMN, fold_name
-from sts_encoder.dedup.job import Job
 from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
+from sts_encoder.io import Corpus
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, fold_name
+from sts_encoder.pipeline.job import Job
 from sts_encoder.state.manifest import Manifest, Rules
 
 

@@ -11,9 +11,9 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.corpus.locations import PathLike
-from sts_encoder.dedup.memory import Budget
-from sts_encoder.dedup.order import written_ids
+from sts_encoder.io.locations import PathLike
+from sts_encoder.pipeline.memory import Budget
+from sts_encoder.pipeline.order import written_ids
 from sts_encoder.progress import Progress
 from sts_encoder.state.engine import LocalEngine
 from sts_encoder.state.folder import existing, reading, writing

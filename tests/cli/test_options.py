@@ -2,8 +2,8 @@ import click
 import pytest
 
 from sts_encoder.cli import options
-from sts_encoder.corpus.formats.options import FORMATS
 from sts_encoder.errors import InputError
+from sts_encoder.io.formats.options import FORMATS
 
 
 @click.command()

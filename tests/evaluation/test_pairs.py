@@ -3,9 +3,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder.corpus import ReadOptions
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import PairColumns, read_pairs
+from sts_encoder.io import ReadOptions
 
 PUBLISHED_LAYOUTS = {
     "sick.txt": (

@@ -10,9 +10,9 @@ import pytest
 from click.testing import CliRunner
 
 from sts_encoder.cli.app import sts as app
-from sts_encoder.corpus import Location
 from sts_encoder.encoder.folder import read_model, write_model
 from sts_encoder.errors import InputError
+from sts_encoder.io import Location
 from sts_encoder.neighbours import cells
 from sts_encoder.search import Index, build, files, rows
 

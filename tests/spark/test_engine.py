@@ -7,11 +7,11 @@ from pyarrow.fs import FileSelector
 
 from sts_encoder import Index, InputError, RunError, dedup
 from sts_encoder.cli import jobs
-from sts_encoder.corpus import Location, open_source
+from sts_encoder.io import Location, open_source
 from sts_encoder.spark.cluster import Cluster, Step
-from tests.corpus import test_s3
-from tests.dedup.cases import Cases, numbered
-from tests.dedup.oracle import random_corpus, threshold_for, write_embeddings
+from tests.io import test_s3
+from tests.pipeline.cases import Cases, numbered
+from tests.pipeline.oracle import random_corpus, threshold_for, write_embeddings
 from tests.spark.serial import assert_same
 
 TEXTS = [

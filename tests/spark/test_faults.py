@@ -10,8 +10,8 @@ import pytest
 
 from sts_encoder import dedup
 from tests.conftest import ROOT
-from tests.dedup.cases import numbered
-from tests.dedup.oracle import word
+from tests.pipeline.cases import numbered
+from tests.pipeline.oracle import word
 
 pytest.importorskip("pyspark")
 

@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 import pytest
 
 from sts_encoder import InputError, RunError, dedup
-from sts_encoder.dedup import summary
+from sts_encoder.pipeline import summary
 from sts_encoder.spark import components, engine
 from sts_encoder.spark.cluster import Sizing
-from tests.dedup.cases import Cases, numbered
-from tests.dedup.oracle import random_corpus, threshold_for, word, write_embeddings
+from tests.pipeline.cases import Cases, numbered
+from tests.pipeline.oracle import random_corpus, threshold_for, word, write_embeddings
 from tests.spark.serial import assert_same
 
 TEXTS = [

@@ -6,10 +6,10 @@ import pyarrow.parquet as pq
 import pytest
 
 from sts_encoder import Encoder, dedup, state
-from sts_encoder.corpus.embeddings import embedding_batch
-from sts_encoder.dedup import collapse
+from sts_encoder.encoder.embeddings import embedding_batch
 from sts_encoder.encoder.fast import FastNetwork
 from sts_encoder.errors import InputError, RunError
+from sts_encoder.pipeline import collapse
 from tests.conftest import ROOT
 from tests.state.nights import MODEL, changes_of, clusters_of, contents, night, sentence, table, tables_of
 

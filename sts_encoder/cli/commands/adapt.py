@@ -61,10 +61,10 @@ def command(
     Use the result as --model. A run that was stopped carries on when run again.
     """
     require_extra("train", "sts adapt", "torch", "tokenizers", "huggingface_hub")
-    from sts_encoder.corpus import Corpus, OutputFolder, ReadOptions
     from sts_encoder.encoder.encoder import SHIPPED_MODEL
     from sts_encoder.encoder.folder import MANIFEST, read_model
     from sts_encoder.evaluation import read_pairs
+    from sts_encoder.io import Corpus, OutputFolder, ReadOptions
     from sts_encoder.training.distil.adapt import Adaptation, adapt
     from sts_encoder.training.distil.lessons import choose_texts
 

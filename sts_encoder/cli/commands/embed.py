@@ -32,9 +32,9 @@ def command(
     `sts dedup` and `sts index` take the file as --embeddings, and then do not encode again.
     """
     load_arrow_without_pandas()
-    from sts_encoder.corpus import Corpus, ReadOptions, TableFile, format_of
-    from sts_encoder.corpus.embeddings import embed_corpus, embedding_schema
     from sts_encoder.encoder import Encoder
+    from sts_encoder.encoder.embeddings import embed_corpus, embedding_schema
+    from sts_encoder.io import Corpus, ReadOptions, TableFile, format_of
     from sts_encoder.progress import Progress
 
     if format_of(output) not in (None, "parquet"):

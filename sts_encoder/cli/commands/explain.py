@@ -10,7 +10,7 @@ def command(run: str, row_id: str) -> None:
 
     RUN is the output folder of sts dedup.
     """
-    from sts_encoder.dedup.explain import explain
-    from sts_encoder.dedup.saved import SavedRun
+    from sts_encoder.pipeline.explain import explain
+    from sts_encoder.pipeline.saved import SavedRun
 
     click.echo("\n".join(explain(SavedRun.open(run), row_id)))

@@ -26,7 +26,7 @@ def command(input_path: str, output: str, quiet: bool, **flags: Any) -> None:
     The index holds the ids, the texts and a copy of the model, so it needs nothing else later.
     """
     load_arrow_without_pandas()
-    from sts_encoder.corpus import Location
+    from sts_encoder.io import Location
     from sts_encoder.progress import Progress, printable
     from sts_encoder.search.build import build_index
 

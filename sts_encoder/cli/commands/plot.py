@@ -41,9 +41,9 @@ def command(
     if output is not None and Path(output).suffix.lower() not in PICTURES:
         raise InputError(f"cannot tell a picture format from {output}: end it with {', '.join(PICTURES)}")
     require_extra("train", "sts plot", "matplotlib")
-    from sts_encoder.corpus import Corpus, OutputFile, ReadOptions
     from sts_encoder.encoder import Encoder
     from sts_encoder.evaluation.plot import draw, sample_rows
+    from sts_encoder.io import Corpus, OutputFile, ReadOptions
 
     progress = Progress(quiet=quiet)
     corpus = Corpus.open(

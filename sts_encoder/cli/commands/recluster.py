@@ -38,8 +38,8 @@ def command(
     RUN is the output folder of sts dedup. Neither the input nor a new search is needed.
     """
     from sts_encoder.cli.summary import print_summary
-    from sts_encoder.dedup.job import Destination
-    from sts_encoder.dedup.recluster import recluster
+    from sts_encoder.pipeline.job import Destination
+    from sts_encoder.pipeline.recluster import recluster
     from sts_encoder.progress import Progress
 
     destination = Destination(output, overwrite, output_format or "parquet", raw_csv)

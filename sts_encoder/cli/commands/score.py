@@ -57,9 +57,9 @@ def _score_table(
     quiet: bool,
     **reading: Any,
 ) -> None:
-    from sts_encoder.corpus import ReadOptions, TableFile
-    from sts_encoder.corpus.pairs import PairTable
     from sts_encoder.encoder import Encoder
+    from sts_encoder.io import ReadOptions, TableFile
+    from sts_encoder.io.pairs import PairTable
     from sts_encoder.progress import Progress
 
     progress = Progress(quiet=quiet)

@@ -87,7 +87,7 @@ def _search_table(
     quiet: bool,
     **reading: Any,
 ) -> None:
-    from sts_encoder.corpus import ReadOptions, TableFile
+    from sts_encoder.io import ReadOptions, TableFile
     from sts_encoder.progress import Progress
     from sts_encoder.search.index import Index, check_limits
     from sts_encoder.search.queries import answer_queries, open_queries

@@ -68,7 +68,7 @@ def forget(
         raise click.UsageError("name the rows to forget either as arguments or in a table, with --input")
     load_arrow_without_pandas()
     from sts_encoder import state
-    from sts_encoder.corpus import ReadOptions, TableFile, open_source
+    from sts_encoder.io import ReadOptions, TableFile, open_source
 
     progress = Progress(quiet=quiet)
     column, table = state.id_column_of(folder), None

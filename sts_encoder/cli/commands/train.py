@@ -54,8 +54,8 @@ def command(
     A training that was stopped carries on from its last checkpoint when run again.
     """
     require_extra("train", "sts train", "torch", "tokenizers", "huggingface_hub")
-    from sts_encoder.corpus import OutputFolder
     from sts_encoder.encoder.folder import MANIFEST
+    from sts_encoder.io import OutputFolder
     from sts_encoder.training.recipe import read_recipe
 
     # An installed package carries conf/ with it.

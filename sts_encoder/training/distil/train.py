@@ -11,11 +11,11 @@ import numpy as np
 import pyarrow as pa
 import torch
 
-from sts_encoder.corpus import open_source
 from sts_encoder.encoder.network import GatedBiGru
 from sts_encoder.encoder.tokeniser import Vocabulary
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import read_pairs
+from sts_encoder.io import open_source
 from sts_encoder.progress import Progress
 from sts_encoder.training.checkpoint import Checkpoint, find_device
 from sts_encoder.training.distil import objectives, student

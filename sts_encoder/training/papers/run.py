@@ -11,12 +11,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
-from sts_encoder.corpus import Corpus
 from sts_encoder.encoder.siamese import save_network
 from sts_encoder.encoder.siamese.network import SiameseNetwork
 from sts_encoder.encoder.siamese.words import Lexicon, split_words
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import PairColumns, Pairs, ScoreMap, agreement, find_threshold, read_pairs
+from sts_encoder.io import Corpus
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
 from sts_encoder.training.checkpoint import find_device

@@ -1,0 +1,174 @@
+"""The embeddings file: one row per input row, with the proof of which model and which text made its vector.
+
+The proof lies in columns, not in the schema's metadata, which Spark's Parquet writer would drop.
+"""
+
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.corpus import Corpus
+from sts_encoder.io.formats.options import ReadOptions
+from sts_encoder.io.limits import check_text_lengths
+from sts_encoder.io.locations import PathLike
+from sts_encoder.io.source import Source, open_source
+from sts_encoder.progress import Advance, Progress
+from sts_encoder.text.normalise import hash_texts, normalise
+
+EMBEDDINGS_VERSION = 1
+EMBEDDING_FIELDS = (
+    pa.field("embedding", pa.list_(pa.float32())),
+    pa.field("text_hash", pa.int64()),
+    pa.field("model_fingerprint", pa.string()),
+    pa.field("format_version", pa.int32()),
+)
+_ROWS_PER_STEP = 16_384
+_LANGUAGE_SAMPLE = 2_000
+_AGAIN = "run sts embed again, or leave out --embeddings"
+
+
+class Model(Protocol):
+    @property
+    def dimensions(self) -> int: ...
+
+    @property
+    def fingerprint(self) -> str: ...
+
+    def encode_normalised(self, texts: pa.Array, /) -> np.ndarray: ...
+
+    def language_warning(self, texts: pa.Array, /) -> str | None: ...
+
+
+def embedding_schema(id_type: pa.DataType) -> pa.Schema:
+    return pa.schema([pa.field("id", id_type), *EMBEDDING_FIELDS])
+
+
+def text_hashes(normalised: pa.Array) -> np.ndarray:
+    """Signed, because Spark has no unsigned integers."""
+    return hash_texts(normalised).view(np.int64)
+
+
+def embedding_batch(model: Model, ids: pa.Array, texts: pa.Array) -> pa.RecordBatch:
+    """The file's rows for these texts, on either engine. A blank text has a null embedding."""
+    check_text_lengths(texts, ids)
+    normalised = normalise(texts)
+    is_blank = pc.equal(pc.binary_length(normalised), 0)
+    distinct = normalised.filter(pc.invert(is_blank)).dictionary_encode()
+    vectors = model.encode_normalised(distinct.dictionary)[distinct.indices.to_numpy()].astype(np.float32)
+    offsets = np.zeros(len(texts) + 1, np.int32)
+    np.cumsum(np.where(is_blank.to_numpy(zero_copy_only=False), 0, model.dimensions), out=offsets[1:])
+    columns = [
+        ids,
+        pa.ListArray.from_arrays(offsets, vectors.ravel(), mask=is_blank),
+        text_hashes(normalised),
+        pa.repeat(model.fingerprint, len(texts)),
+        np.full(len(texts), EMBEDDINGS_VERSION, np.int32),
+    ]
+    return pa.record_batch(columns, schema=embedding_schema(ids.type))
+
+
+def embed_corpus(model: Model, corpus: Corpus, progress: Progress) -> Iterator[pa.RecordBatch]:
+    """The whole file, in the corpus's order."""
+    start, stride = 0, max(1, corpus.num_rows // _LANGUAGE_SAMPLE)
+    sample = [pa.array([], pa.large_string())]
+    with progress.stage("encode", corpus.num_rows) as advance:
+        for texts in corpus.texts():
+            sample.append(texts[-start % stride :: stride])
+            for offset in range(0, len(texts), _ROWS_PER_STEP):
+                step = texts.slice(offset, _ROWS_PER_STEP)
+                yield embedding_batch(model, corpus.ids.slice(start + offset, len(step)), step)
+                advance(len(step))
+            start += len(texts)
+    if warning := model.language_warning(normalise(pa.chunked_array(sample))):
+        progress.warn(warning)
+
+
+def read_embeddings(
+    path: PathLike | Source,
+    model: Model,
+    ids: pa.Array,
+    normalised: pa.Array,
+    out: np.ndarray | None = None,
+    advance: Advance | None = None,
+) -> np.ndarray:
+    """The float16 vectors of these ids, whose texts must be the ones that were embedded.
+
+    The file may hold other rows too, in any order and any number of parts.
+    """
+    source = open_source(path, ReadOptions(format="parquet"))
+    check_embedding_columns(source.schema, source.name)
+    places = _places(source, model, ids, text_hashes(normalised))
+    vectors = np.empty((len(ids), model.dimensions), np.float16) if out is None else out
+    is_blank = pc.binary_length(normalised).to_numpy() == 0
+    vectors[is_blank] = 0
+    start = 0
+    for batch in source.batches(["embedding"]):
+        targets = places[start : start + len(batch)]
+        start += len(batch)
+        rows = np.flatnonzero(targets >= 0)
+        if advance:
+            advance(len(rows))
+        rows = rows[~is_blank[targets[rows]]]
+        vectors[targets[rows]] = embedding_matrix(batch.column(0).take(rows), model.dimensions, source.name)
+    return vectors
+
+
+def check_embedding_columns(schema: pa.Schema, name: str) -> None:
+    for field in embedding_schema(pa.null()):
+        if field.name not in schema.names:
+            raise InputError(f"{name} is not from sts embed, as it has no column {field.name!r}: {_AGAIN}")
+
+
+def check_embedding_origin(rows: pa.RecordBatch | pa.Table, model: Model, name: str) -> None:
+    """Refuses rows of another format version or model."""
+    for version in pc.unique(rows.column("format_version")).to_pylist():
+        if version != EMBEDDINGS_VERSION:
+            raise InputError(
+                f"{name} has format version {version}, and this release reads {EMBEDDINGS_VERSION}: {_AGAIN}"
+            )
+    for fingerprint in pc.unique(rows.column("model_fingerprint")).to_pylist():
+        if fingerprint != model.fingerprint:
+            raise InputError(
+                f"{name} was made by another model (fingerprint {str(fingerprint)[:12]}, not "
+                f"{model.fingerprint[:12]}): name that one with --model, or {_AGAIN}"
+            )
+
+
+def embedding_matrix(embeddings: pa.Array, dimensions: int, name: str) -> np.ndarray:
+    """A column of embeddings, none of them null, as a float16 matrix."""
+    try:
+        values = embeddings.cast(pa.list_(pa.float32(), dimensions)).flatten().to_numpy()
+        matrix: np.ndarray = values.reshape(len(embeddings), dimensions).astype(np.float16)
+        if np.isfinite(values).all():
+            return matrix
+    except (pa.ArrowException, ValueError):
+        pass
+    raise InputError(f"{name} is damaged, as not every embedding has {dimensions} numbers: {_AGAIN}")
+
+
+def _places(source: Source, model: Model, ids: pa.Array, hashes: np.ndarray) -> np.ndarray:
+    """For each row of the file, its place among `ids`, or -1."""
+    for batch in source.batches(["format_version", "model_fingerprint"]):
+        check_embedding_origin(batch, model, source.name)
+    stored = source.read(["id", "text_hash"])
+    stored_ids, wanted = (getattr(each, "storage", each) for each in (stored["id"].combine_chunks(), ids))
+    if stored_ids.type != wanted.type:
+        stored_ids, wanted = stored_ids.cast(pa.large_string()), wanted.cast(pa.large_string())
+    found = pc.index_in(wanted, stored_ids)
+    if found.null_count:
+        missing = ids.filter(found.is_null())[0].as_py()
+        raise InputError(f"{source.name} has no embedding for id {missing!r}: {_AGAIN}")
+    rows = found.to_numpy()
+    changed = np.flatnonzero(stored["text_hash"].to_numpy()[rows] != hashes)
+    if len(changed):
+        raise InputError(
+            f"the text of id {ids[changed[0]].as_py()!r} is not the one embedded in {source.name}: "
+            f"check --text-column, {_AGAIN}"
+        )
+    places = np.full(source.num_rows, -1)
+    places[rows] = np.arange(len(rows))
+    return places

@@ -1,0 +1,34 @@
+"""Corpora in, tables out: readers, writers and atomic outputs."""
+
+from sts_encoder.io.batches import take_rows
+from sts_encoder.io.columns import find_column, join_texts, resolve_id_column, resolve_text_columns
+from sts_encoder.io.corpus import Corpus
+from sts_encoder.io.formats.names import format_of
+from sts_encoder.io.formats.options import ReadOptions
+from sts_encoder.io.limits import check_text_lengths
+from sts_encoder.io.listing import list_files
+from sts_encoder.io.locations import Location
+from sts_encoder.io.outputs import OutputFile, OutputFolder
+from sts_encoder.io.source import Source, open_source
+from sts_encoder.io.table_file import TableFile
+from sts_encoder.io.writers import TableWriter
+
+__all__ = [
+    "Corpus",
+    "Location",
+    "OutputFile",
+    "OutputFolder",
+    "ReadOptions",
+    "Source",
+    "TableFile",
+    "TableWriter",
+    "check_text_lengths",
+    "find_column",
+    "format_of",
+    "join_texts",
+    "list_files",
+    "open_source",
+    "resolve_id_column",
+    "resolve_text_columns",
+    "take_rows",
+]

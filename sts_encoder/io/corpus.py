@@ -1,0 +1,110 @@
+"""A source whose rows each have one text and one id."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.columns import (
+    DEFAULT_ID_COLUMN,
+    is_string,
+    join_texts,
+    plain_type,
+    resolve_id_column,
+    resolve_text_columns,
+    wanted_text_columns,
+)
+from sts_encoder.io.formats.options import ReadOptions
+from sts_encoder.io.limits import check_text_lengths
+from sts_encoder.io.locations import first_line
+from sts_encoder.io.source import Source, open_source
+
+
+@dataclass(frozen=True, eq=False)
+class Corpus:
+    """`ids` are unique and never null; they are the row numbers when `id_column` is None."""
+
+    source: Source
+    text_columns: tuple[str, ...]
+    id_column: str | None
+    ids: pa.Array
+
+    @classmethod
+    def open(
+        cls,
+        data: object,
+        *,
+        text_column: str | Sequence[str] | None = None,
+        id_column: str | None = None,
+        options: ReadOptions | None = None,
+    ) -> "Corpus":
+        expected = [*wanted_text_columns(text_column), id_column or DEFAULT_ID_COLUMN]
+        source = open_source(data, options, expected)
+        try:
+            text_columns = resolve_text_columns(source.schema, text_column)
+            id_column = resolve_id_column(source.schema, id_column)
+        except InputError as error:
+            raise InputError(f"{source.name}: {error}") from None
+        source.require([*text_columns, id_column] if id_column else text_columns)
+        ids = pa.array(np.arange(source.num_rows)) if id_column is None else _read_ids(source, id_column)
+        return cls(source, text_columns, id_column, ids)
+
+    @property
+    def num_rows(self) -> int:
+        return self.source.num_rows
+
+    def texts(self) -> Iterator[pa.LargeStringArray]:
+        """Every row's text, in batches."""
+        start = 0
+        for batch in self.source.batches(self.text_columns):
+            texts = self.text_of(batch)
+            check_text_lengths(texts, self.ids.slice(start, len(texts)))
+            start += len(texts)
+            yield texts
+
+    def take_texts(self, rows: Sequence[int] | np.ndarray) -> pa.LargeStringArray:
+        return self.text_of(self.source.take(rows, self.text_columns))
+
+    def text_of(self, batch: pa.RecordBatch | pa.Table) -> pa.LargeStringArray:
+        return join_texts(batch, self.text_columns)
+
+
+def _read_ids(source: Source, column: str) -> pa.Array:
+    chunks = source.read([column]).column(0)
+    ids = chunks.cast(plain_type(chunks.type)).combine_chunks()
+    if pa.types.is_null(ids.type) and not len(ids):
+        return ids.cast(pa.string())
+    try:
+        problem = _id_problem(getattr(ids, "storage", ids), source)
+    except pa.ArrowNotImplementedError as error:
+        problem = f"cannot be compared ({first_line(error)})"
+    if problem:
+        raise InputError(
+            f"the id column {column!r} {problem}; give every row an id of its own, "
+            "or name another column with --id-column"
+        )
+    return ids
+
+
+def _id_problem(ids: pa.Array, source: Source) -> str | None:
+    missing = pc.is_null(ids, nan_is_null=True)
+    if is_string(ids.type):
+        missing = pc.or_kleene(missing, pc.equal(ids, ""))
+    if missing.true_count:
+        row = pc.index(missing, True).as_py()
+        return f"is null or empty in {missing.true_count:,} of its rows, first at {source.locate(row)}"
+    if _is_rising(ids) or len(pc.unique(ids)) == len(ids):
+        return None
+    # Codes are handed out in order, so the first that is not its own row number is the first repeat.
+    codes = ids.dictionary_encode().indices.to_numpy()
+    row = int(np.argmax(codes != np.arange(len(codes))))
+    places = f"{source.locate(codes[row])} and {source.locate(row)}"
+    return f"has the repeated id {ids[row].as_py()!r}, at {places}"
+
+
+def _is_rising(ids: pa.Array) -> bool:
+    """Spares the usual serial ids a hash table."""
+    return len(ids) < 2 or pc.less(ids[:-1], ids[1:]).false_count == 0

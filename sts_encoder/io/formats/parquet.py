@@ -1,0 +1,74 @@
+"""Parquet, streamed from where it lies."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.formats.packing import Opener
+from sts_encoder.io.limits import BATCH_BYTES, check_column_count, rows_per_batch
+from sts_encoder.io.locations import first_line
+from sts_encoder.io.parts import Part
+
+_READ_BUFFER = 1 << 20
+_PROBE_ROWS = 4
+
+
+def parquet_part(name: str, open_file: Opener) -> Part:
+    with _opened(name, open_file) as file:
+        schema, num_rows = file.schema_arrow, file.metadata.num_rows
+    check_column_count(len(schema), name)
+
+    def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
+        with _opened(name, open_file) as file:
+            end = 0
+            for group in range(file.num_row_groups):
+                start, end = end, end + file.metadata.row_group(group).num_rows
+                if max(start, rows.start) < min(end, rows.stop):
+                    yield from _scan_group(file, group, columns, range(rows.start - start, rows.stop - start))
+
+    return Part(name, schema, num_rows, scan)
+
+
+def _scan_group(
+    file: pq.ParquetFile, group: int, columns: Sequence[str], rows: range
+) -> Iterator[pa.RecordBatch]:
+    """`rows` count from the group's first, and may reach beyond it on either side."""
+    end = 0
+    for batch in file.iter_batches(rows_per_batch(_bytes_per_row(file, group, columns)), [group], columns):
+        start, end = end, end + len(batch)
+        if end > rows.start:
+            first = max(start, rows.start)
+            # Arrow takes a name as a prefix, so `a.b` may bring a struct `a` along.
+            yield batch.select(columns).slice(first - start, min(end, rows.stop) - first)
+        if end >= rows.stop:
+            return
+
+
+def _bytes_per_row(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> float:
+    metadata = file.metadata.row_group(group)
+    stored: float = metadata.total_byte_size / metadata.num_rows
+    if metadata.total_byte_size * metadata.num_rows < BATCH_BYTES:
+        return stored
+    # A long value that repeats is stored once, so the stored size alone can be far too low.
+    probe = next(file.iter_batches(_PROBE_ROWS, [group], columns))
+    plain = [column for column in probe.columns if not pa.types.is_dictionary(column.type)]
+    return max(stored, sum(column.nbytes for column in plain) / len(probe))
+
+
+@contextmanager
+def _opened(name: str, open_file: Opener) -> Iterator[pq.ParquetFile]:
+    try:
+        with open_file() as stream:
+            yield pq.ParquetFile(
+                stream, buffer_size=_READ_BUFFER, pre_buffer=False, page_checksum_verification=True
+            )
+    except MemoryError:
+        raise
+    except (pa.ArrowException, OSError, UnicodeDecodeError) as error:
+        raise InputError(
+            f"{name} is not readable Parquet ({first_line(error)}): export it again, "
+            "or name its real format with --format"
+        ) from None

@@ -1,0 +1,144 @@
+"""Turns a file, folder or glob into the files to read, in row order."""
+
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
+from urllib.parse import unquote
+
+import pyarrow.fs as pafs
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.columns import list_names
+from sts_encoder.io.formats.names import format_of
+from sts_encoder.io.locations import Location, PathLike, first_line
+from sts_encoder.io.markers import is_output
+
+_WILDCARD = re.compile(r"[*?\[]")
+_DOCUMENT = re.compile(r"(readme|licen[cs]e|notice)(\.(txt|md|rst))?|thumbs\.db|desktop\.ini", re.IGNORECASE)
+_HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
+
+
+@dataclass(frozen=True)
+class InputFile:
+    """`partition` holds the `key=value` folders between the input and this file."""
+
+    location: Location
+    size: int
+    mtime: int | None
+    partition: tuple[tuple[str, str | None], ...] = ()
+
+    @property
+    def uri(self) -> str:
+        return self.location.uri
+
+
+def list_files(
+    place: PathLike | Location, format: str | None = None, warn: Callable[[str], object] | None = None
+) -> list[InputFile]:
+    """The data files, sorted by path. `warn` is told of visible files that were passed over."""
+    root = Location.of(place)
+    chosen = files = visible_files(root)
+    if root.is_folder() or root.name in ("*", "**"):
+        chosen = _data_files(files, format)
+    if not chosen:
+        fix = "name their format with --format" if files and not format else "check the path"
+        raise InputError(f"{root} has no data files that can be recognised: {fix}")
+    if warn and len(chosen) < len(files):
+        paths = {file.location.path for file in chosen}
+        others = [file.location.name for file in files if file.location.path not in paths]
+        warn(f"{root}: did not read {list_names(others)}")
+    return chosen
+
+
+def visible_files(root: Location) -> list[InputFile]:
+    """Every file of a folder or glob, whatever its kind, but for hidden ones and earlier outputs."""
+    try:
+        info = root.info()
+        if info.type == pafs.FileType.File:
+            return [InputFile(root, info.size, info.mtime_ns)]
+        folder, pattern = (root, ["**"]) if info.type == pafs.FileType.Directory else split_glob(root)
+        if not pattern:
+            raise InputError(f"{root} does not exist: check the path")
+        found = {file.location.path: file for file in _walk(folder, pattern, ())}
+    except OSError as error:
+        raise InputError(f"cannot read {root} ({first_line(error)}): check the path and its rights") from None
+    return [found[path] for path in sorted(found)]
+
+
+def would_read(place: Location, file: Location) -> bool:
+    """Whether a file, once written, would be among those of a folder or glob."""
+    folder, pattern = (place, ["**"]) if place.exists() else split_glob(place)
+    if not pattern or not folder.holds(file):
+        return False
+    patterns: list[Sequence[str]] = [pattern]
+    for name in unquote(file.uri.removeprefix(folder.uri)).strip("/").split("/"):
+        if is_hidden(name):
+            return False
+        patterns = [rest for each in patterns for rest in _after(each or ["**"], name)]
+    return any(not rest for rest in patterns)
+
+
+def split_glob(place: Location) -> tuple[Location, list[str]]:
+    """The folder before the first wildcard, and the path segments from there on."""
+    segments = place.label.rstrip("/").split("/")
+    first = next((i for i, segment in enumerate(segments) if _WILDCARD.search(segment)), len(segments))
+    pattern = [segment for segment in segments[first:] if segment not in ("", ".")]
+    if not pattern:
+        return place, []
+    path = place.path.rsplit("/", len(pattern))[0] or "/"
+    return replace(place, path=path, label="/".join(segments[:first]) or "."), pattern
+
+
+def is_hidden(name: str) -> bool:
+    # `~$book.xlsx` is Excel's lock file; `_key=value` is a partition like any other.
+    return name.startswith((".", "~$")) or (name.startswith("_") and "=" not in name)
+
+
+def _walk(
+    folder: Location, pattern: Sequence[str], partition: tuple[tuple[str, str | None], ...], top: bool = True
+) -> Iterator[InputFile]:
+    children = folder.children()
+    names = {child.base_name for child in children}
+    if not top and is_output(folder, names):
+        return
+    if "_delta_log" in names:
+        raise InputError(
+            f"{folder} is a Delta table, whose files hold deleted rows too: export it to Parquet"
+        )
+    for child in children:
+        name = child.base_name
+        if is_hidden(name) and not (name[0] == pattern[0][0] and fnmatchcase(name, pattern[0])):
+            continue
+        for rest in _after(pattern, name):
+            if child.type == pafs.FileType.Directory:
+                # Reaching into an earlier output takes a pattern that spells out more than `*`.
+                named = set(pattern[0]) != {"*"}
+                yield from _walk(folder / name, rest or ["**"], partition + _partition_of(name), named)
+            elif not rest:
+                yield InputFile(folder / name, child.size, child.mtime_ns, partition)
+
+
+def _after(pattern: Sequence[str], name: str) -> list[Sequence[str]]:
+    """What may be left of the pattern once `name` has been matched."""
+    if pattern[0] != "**":
+        return [pattern[1:]] if fnmatchcase(name, pattern[0]) else []
+    return [pattern, *_after(pattern[1:], name)] if pattern[1:] else [[]]
+
+
+def _partition_of(name: str) -> tuple[tuple[str, str | None], ...]:
+    key, equals, value = name.partition("=")
+    return ((unquote(key), None if value == _HIVE_NULL else unquote(value)),) if key and equals else ()
+
+
+def _data_files(files: list[InputFile], format: str | None) -> list[InputFile]:
+    """Tables if there are any, else plain text, else the files without an extension, as Hive writes them."""
+    files = [file for file in files if not _DOCUMENT.fullmatch(file.location.name)]
+    kinds = [(file, format_of(file.location.name)) for file in files]
+    if format:
+        return [file for file, kind in kinds if kind == format] or files
+    return (
+        [file for file, kind in kinds if kind not in (None, "text")]
+        or [file for file, kind in kinds if kind == "text"]
+        or [file for file in files if "." not in file.location.name]
+    )

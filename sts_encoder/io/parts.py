@@ -1,0 +1,74 @@
+"""A run of rows that can be read again and again: a Parquet file, a table in memory or a spooled batch."""
+
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.io.limits import rows_per_batch
+
+
+@dataclass(frozen=True)
+class Part:
+    """`scan` takes column names and a range of rows, and opens whatever it needs anew each time.
+
+    `inferred` types are our guess from JSON or cells, not the file's word. `lines` gives each row's line.
+    """
+
+    file: str
+    schema: pa.Schema
+    num_rows: int
+    scan: Callable[[Sequence[str], range], Iterator[pa.RecordBatch]]
+    inferred: bool = False
+    lines: Callable[[], np.ndarray] | None = None
+    partition: tuple[tuple[str, str | None], ...] = ()
+    first_row: int = 0
+
+    def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
+        return self.scan(columns, range(self.first_row, self.first_row + self.num_rows))
+
+    def slice(self, start: int, rows: int) -> "Part":
+        return replace(self, first_row=self.first_row + start, num_rows=min(rows, self.num_rows - start))
+
+    def locate(self, row: int) -> str:
+        row += self.first_row
+        return f"{self.file}, line {self.lines()[row]}" if self.lines else f"{self.file}, row {row}"
+
+
+def table_part(name: str, table: pa.Table) -> Part:
+    def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
+        chosen = table.select(columns)
+        size = rows_per_batch(chosen.get_total_buffer_size() / max(len(table), 1))
+        return iter(chosen.slice(rows.start, len(rows)).to_batches(size))
+
+    return Part(name, table.schema, len(table), scan)
+
+
+class Spool:
+    """Holds parsed batches on disk, in a file without a name, which even a killed run leaves no trace of."""
+
+    def __init__(self) -> None:
+        self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, self._file.close)
+
+    def add(self, name: str, batch: pa.RecordBatch, lines: Sequence[int], *, inferred: bool) -> Part:
+        schema = batch.schema
+        load_rows, load_lines = self._store(batch.serialize()), self._store(np.array(lines, np.int64).data)
+
+        def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
+            chosen = pa.ipc.read_record_batch(pa.py_buffer(load_rows()), schema).select(columns)
+            chosen = chosen.slice(rows.start, len(rows))
+            # A copy lets go of the other columns, which share one buffer with these.
+            yield chosen if len(columns) == len(schema) else pa.concat_batches([chosen, chosen[:0]])
+
+        return Part(name, schema, len(batch), scan, inferred, lambda: np.frombuffer(load_lines(), np.int64))
+
+    def _store(self, content: pa.Buffer | memoryview) -> Callable[[], bytes]:
+        start = self._file.tell()
+        size = self._file.write(content)
+        self._file.flush()
+        return lambda: os.pread(self._file.fileno(), size, start)

@@ -1,0 +1,177 @@
+"""Any table that a user can hand us, as Arrow batches that can be scanned more than once."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.batches import gather, take_rows
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column
+from sts_encoder.io.files import STDIN, file_parts, is_stream, stream_parts
+from sts_encoder.io.formats.names import format_of, stem_of
+from sts_encoder.io.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
+from sts_encoder.io.listing import InputFile, list_files, split_glob
+from sts_encoder.io.locations import Location
+from sts_encoder.io.memory import to_table
+from sts_encoder.io.parts import Part, Spool, table_part
+from sts_encoder.io.schemas import conform, own_names, unify
+from sts_encoder.io.writers import TableWriter
+
+_WARNINGS_SHOWN = 10
+
+
+class Source:
+    """Rows in a fixed order. Made by `open_source`; `location` is None for stdin and for data in memory."""
+
+    def __init__(
+        self,
+        name: str,
+        parts: Sequence[Part],
+        *,
+        location: Location | None = None,
+        files: Sequence[InputFile] = (),
+        readings: Sequence[Reading] = (),
+        warnings: Sequence[str] = (),
+    ) -> None:
+        self.name, self.location, self.files = name, location, tuple(files)
+        notes = [*warnings, *(warning for reading in readings for warning in reading.warnings)]
+        self.schema = unify(parts, notes.append)
+        self._parts = [part for part in parts if part.num_rows]
+        self.num_rows = sum(part.num_rows for part in parts)
+        self._rejects = [row for reading in readings for row in reading.rejects]
+        self.warnings = _summarise(list(dict.fromkeys(notes)), self._rejects)
+
+    @property
+    def stem(self) -> str:
+        """What to name an output after."""
+        if self.location is None:
+            return self.name
+        place = self.location if self.location.exists() else split_glob(self.location)[0]
+        return stem_of(os.path.normpath(place.path)) or "corpus"
+
+    @property
+    def rejects(self) -> pa.Table:
+        """The broken rows that `--on-error skip` left out."""
+        return pa.Table.from_pylist(self._rejects, REJECTS_SCHEMA)
+
+    def save_rejects(self, path: Path) -> None:
+        """Writes the rejects, if there are any, in the format that the extension names."""
+        if self._rejects:
+            with TableWriter(path, REJECTS_SCHEMA, format_of(path) or "csv") as writer:
+                writer.write(self.rejects)
+
+    def find(self, name: str, flag: str) -> str:
+        """The real name of a column, whatever its case and spacing."""
+        return find_column(self.schema.names, name, flag)
+
+    def locate(self, row: int) -> str:
+        """Where a row stands, for a message: `FILE, line N`, or `FILE, row N` counted from 0."""
+        for part in self._parts:
+            if row < part.num_rows:
+                return part.locate(row)
+            row -= part.num_rows
+        raise IndexError("no such row")
+
+    def require(self, columns: Iterable[str]) -> None:
+        """Refuses a file that lacks one of these columns, which would otherwise read as null."""
+        missing: dict[str, set[str]] = {}
+        for part in self._parts:
+            present = own_names(part, self.schema).keys() | dict(part.partition).keys()
+            missing[part.file] = missing.get(part.file, set(columns)) - present
+        for file, names in missing.items():
+            if names:
+                raise InputError(
+                    f"{file} has no column {min(names)!r}, unlike the other files: move it away, "
+                    "or choose the files with a glob"
+                )
+
+    def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
+        """All rows, in batches of bounded size that all have the same schema."""
+        schema = self._schema_of(columns)
+        return gather(batch for part in self._parts for batch in self._read_part(part, schema))
+
+    def read(self, columns: Sequence[str] | None = None) -> pa.Table:
+        return pa.Table.from_batches(self.batches(columns), self._schema_of(columns))
+
+    def take(self, rows: Sequence[int] | np.ndarray, columns: Sequence[str] | None = None) -> pa.Table:
+        """The rows with these numbers, in the order given. Reads only the parts that hold them."""
+        schema = self._schema_of(columns)
+        wanted, order = np.unique(np.asarray(rows, np.int64), return_inverse=True)
+        taken, start = [], 0
+        for part in self._parts:
+            left = _between(wanted, start, part.num_rows)
+            start += part.num_rows
+            if len(left):
+                span, left = part.slice(int(left[0]), int(left[-1] - left[0]) + 1), left - left[0]
+                for batch in self._read_part(span, schema):
+                    here = _between(left, 0, len(batch))
+                    taken.append(take_rows(batch, here))
+                    left = left[len(here) :] - len(batch)
+        table = pa.Table.from_batches(taken, schema)
+        if len(table) == 0 or np.array_equal(wanted, rows):
+            return table
+        return pa.table(take_rows(pa.concat_batches(taken), order))
+
+    def _schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
+        return self.schema if columns is None else pa.schema(map(self.schema.field, dict.fromkeys(columns)))
+
+    def _read_part(self, part: Part, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
+        names = own_names(part, self.schema)
+        for batch in part.read([names[name] for name in schema.names if name in names]):
+            yield conform(batch, part, names, schema)
+
+
+def open_source(
+    data: object,
+    options: ReadOptions | None = None,
+    expected: Sequence[str] = (DEFAULT_TEXT_COLUMN, DEFAULT_ID_COLUMN),
+) -> Source:
+    """Opens a file, folder, glob, URI, `-` for stdin, list, or pandas, Polars or Arrow table.
+
+    The `expected` column names help to find a header below a title.
+    """
+    if isinstance(data, Source):
+        return data
+    if not isinstance(data, str | os.PathLike | Location):
+        return Source("data", [table_part("the data", to_table(data))])
+    options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
+    if not isinstance(data, Location) and is_stream(path := os.fspath(data)):
+        reading = Reading("stdin" if path == STDIN else path, options, expected)
+        return Source("stdin", stream_parts(path, reading, spool) or _no_rows(expected), readings=[reading])
+    location = Location.of(data)
+    warnings: list[str] = []
+    files = list_files(location, options.format, warnings.append)
+    readings = [Reading(file.location.label, options, expected) for file in files]
+    parts = [
+        replace(part, partition=file.partition)
+        for file, reading in zip(files, readings, strict=True)
+        for part in file_parts(file, reading, spool)
+    ] or _no_rows(expected)
+    return Source(location.label, parts, location=location, files=files, readings=readings, warnings=warnings)
+
+
+def _no_rows(expected: Sequence[str]) -> list[Part]:
+    """An empty file has no header to disagree with."""
+    return [table_part("", pa.table(dict.fromkeys(expected, pa.array([], pa.string()))))]
+
+
+def _between(rows: np.ndarray, start: int, count: int) -> np.ndarray:
+    """The sorted `rows` that lie among `count` rows from `start`, counted from there."""
+    low, high = np.searchsorted(rows, [start, start + count])
+    return rows[low:high] - start
+
+
+def _summarise(warnings: list[str], rejects: Sequence[dict[str, object]]) -> list[str]:
+    if len(warnings) > _WARNINGS_SHOWN:
+        more = len(warnings) - _WARNINGS_SHOWN
+        warnings = [*warnings[:_WARNINGS_SHOWN], f"and {more:,} more warnings about the input files"]
+    if rejects:
+        warnings.append(
+            f"skipped {len(rejects):,} broken row{'s' * (len(rejects) > 1)}; "
+            "the first is {file}, line {line}: {reason}".format(**rejects[0])
+        )
+    return warnings

@@ -1,0 +1,77 @@
+"""The output of a command whose result is one table."""
+
+from collections.abc import Iterable
+from concurrent.futures import Future, ThreadPoolExecutor
+
+import pyarrow as pa
+
+from sts_encoder.errors import InputError
+from sts_encoder.io.formats.names import format_of, is_compressed, stem_of
+from sts_encoder.io.locations import PathLike
+from sts_encoder.io.outputs import Input, OutputFile
+from sts_encoder.io.source import Source
+from sts_encoder.io.writers import WRITTEN_FORMATS, TableWriter
+from sts_encoder.progress import Progress
+
+
+class TableFile:
+    """An atomic file in `format`, or else in the one its extension names, or else Parquet. Refuses early."""
+
+    def __init__(
+        self,
+        path: PathLike,
+        *,
+        format: str | None = None,
+        raw_csv: bool = False,
+        overwrite: bool = False,
+        inputs: Iterable[Input] = (),
+    ) -> None:
+        self._file = OutputFile(path, overwrite=overwrite, inputs=inputs)
+        self._overwrite, self._raw_csv = overwrite, raw_csv
+        self.location = self._file.location
+        self.format = format or format_of(self.location.name) or "parquet"
+        if self.format not in WRITTEN_FORMATS or (
+            self.format == "parquet" and is_compressed(self.location.name)
+        ):
+            raise InputError(
+                f"cannot write {self.location}: end its name with .parquet, .csv, .tsv or .jsonl"
+            )
+
+    def write(
+        self,
+        schema: pa.Schema,
+        batches: Iterable[pa.RecordBatch | pa.Table],
+        source: Source,
+        progress: Progress,
+    ) -> None:
+        """Writes the table, and beside it, as `<stem>.rejects.csv`, the rows that `source` skipped."""
+        with self._file.staged() as file:
+            with TableWriter(file, schema, self.format, raw_csv=self._raw_csv) as writer:
+                _write_beside(writer, batches)
+            self._write_rejects(source, progress)
+        if writer.escaped_cells:
+            progress.warn(
+                f"put an apostrophe before {writer.escaped_cells:,} cells that a spreadsheet would run as "
+                "formulas; --raw-csv turns that off"
+            )
+
+    def _write_rejects(self, source: Source, progress: Progress) -> None:
+        place = self.location.sibling(f"{stem_of(self.location.name)}.rejects.csv")
+        if source.rejects.num_rows:
+            with OutputFile(place, overwrite=self._overwrite, inputs=[source]).staged() as file:
+                source.save_rejects(file)
+            progress.warn(f"the skipped rows are in {place}")
+        elif self._overwrite and place.exists() and all(file.uri != place.uri for file in source.files):
+            place.filesystem.delete_file(place.path)
+
+
+def _write_beside(writer: TableWriter, batches: Iterable[pa.RecordBatch | pa.Table]) -> None:
+    """Writes each batch while the next is made: Parquet takes one core, and as long as the encoder."""
+    with ThreadPoolExecutor(1) as beside:
+        writing: Future[None] | None = None
+        for batch in batches:
+            if writing:
+                writing.result()
+            writing = beside.submit(writer.write, batch)
+        if writing:
+            writing.result()

@@ -1,0 +1,58 @@
+"""What a verifier is given, and what it answers. A verdict depends on the two texts alone."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import ClassVar
+
+import numpy as np
+import pyarrow as pa
+
+Span = tuple[int, int]
+
+
+@dataclass(frozen=True)
+class TextPairs:
+    """Pair `i` is `texts[a[i]]` and `texts[b[i]]`, and `a` is the side that would stay.
+
+    A text stands once however many pairs it is in, as compared: cleaned, but in its own case and spacing.
+    """
+
+    texts: pa.LargeStringArray
+    a: np.ndarray
+    b: np.ndarray
+    score: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.a)
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Why a pair got its verdict: one plain sentence, and the characters of each text that decided."""
+
+    reason: str
+    spans_a: Sequence[Span] = ()
+    spans_b: Sequence[Span] = ()
+
+
+class Verifier:
+    """Accepts every pair; a subclass overrides what it needs. It is called from many threads."""
+
+    can_refuse: ClassVar[bool] = False
+    column: ClassVar[str | None] = None
+    """The output column that shows a pair's strength."""
+
+    limit: float = 0.0
+    """A pair passes if its strength is at least this."""
+
+    def keys(self, normalised: pa.Array) -> np.ndarray:
+        """A short cut for the join: a uint64 per text, where texts with different keys never match."""
+        return np.zeros(len(normalised), np.uint64)
+
+    def verify(self, pairs: TextPairs) -> np.ndarray:
+        """Each pair's float32 strength. One that meets the limit is exact; any lower value refuses."""
+        return pairs.score
+
+    def explain(self, a: str, b: str, score: float) -> Evidence | None:
+        """What `sts explain` and the report say of one pair, passed or refused, beyond its score."""
+        return None

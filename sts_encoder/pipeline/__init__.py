@@ -1,0 +1,1 @@
+"""The stages of a run, their order, and the local engine."""

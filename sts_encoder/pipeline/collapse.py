@@ -1,0 +1,112 @@
+"""Exact copies: rows of one group whose texts have the same normal form."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.io import Corpus
+from sts_encoder.machine import map_on_threads
+from sts_encoder.pipeline.keys import combine_keys, group_keys
+from sts_encoder.pipeline.order import keep_order, keep_values
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.progress import Advance, Progress
+from sts_encoder.text.normalise import NORMALISER_VERSION, hash_texts, normalise
+
+BLANK = -1
+
+
+@dataclass(frozen=True)
+class Distinct:
+    """A corpus's distinct texts, numbered in keep order. Each is stood for by its first row in that order."""
+
+    texts: TextStore  # by input row
+    order: np.ndarray  # the input rows that are not blank, in keep order
+    of_row: np.ndarray  # each input row's distinct text, or BLANK
+    rows: np.ndarray
+    hashes: np.ndarray
+    groups: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.rows)
+
+
+def collapse(
+    corpus: Corpus,
+    settings: Settings,
+    scratch: Path,
+    progress: Progress,
+    normaliser: int = NORMALISER_VERSION,
+) -> Distinct:
+    """Reads the corpus's texts, and the columns that `--keep` and `--group-by` name."""
+    groups = _read_groups(corpus, settings)
+    values = _read_keep_column(corpus, settings, progress)
+    with progress.stage("read", corpus.num_rows) as advance:
+        texts, hashes, lengths = _read_texts(corpus, scratch, normaliser, advance)
+    with progress.stage("collapse"):
+        order = keep_order(settings.keep_rule, corpus.ids, pa.array(lengths) if values is None else values)
+        order = order[lengths[order] > 0]
+        originals = first_copies(order, combine_keys(groups, hashes), texts)
+        rows = order[originals == order]
+        of_row = np.full(corpus.num_rows, BLANK)
+        of_row[rows] = np.arange(len(rows))
+        of_row[order] = of_row[originals]
+    return Distinct(texts, order, of_row, rows, hashes[rows], groups[rows])
+
+
+def first_copies(rows: np.ndarray, keys: np.ndarray, texts: TextStore) -> np.ndarray:
+    """For each of `rows`, the first of them with the same key and, byte for byte, the same normal form."""
+    codes = pa.array(keys[rows]).dictionary_encode().indices.to_numpy()
+    # Codes are handed out in order, so each first occurs where the running maximum rises.
+    originals = rows[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]]
+    copies = np.flatnonzero(originals != rows)
+
+    def collisions(span: slice) -> np.ndarray:
+        places = copies[span]
+        equal = pc.equal(texts.normalised(rows[places]), texts.normalised(originals[places]))
+        return places[~equal.to_numpy(zero_copy_only=False)]
+
+    seen: dict[tuple[int, str], int] = {}
+    for places in map_on_threads(collisions, texts.spans(rows[copies])):
+        for place, text in zip(places, texts.normalised(rows[places]).to_pylist(), strict=True):
+            originals[place] = seen.setdefault((codes[place], text), rows[place])
+    return originals
+
+
+def _read_texts(
+    corpus: Corpus, scratch: Path, normaliser: int, advance: Advance
+) -> tuple[TextStore, np.ndarray, np.ndarray]:
+    """The texts, the hashes of their normal forms, and their lengths in characters, 0 if blank."""
+    hashes, lengths = np.empty(corpus.num_rows, np.uint64), np.empty(corpus.num_rows, np.int32)
+
+    def measure(texts: pa.Array) -> tuple[pa.Array, np.ndarray, pa.Array]:
+        normalised = normalise(texts, normaliser)
+        return texts, hash_texts(normalised), pc.if_else(pc.equal(normalised, ""), 0, pc.utf8_length(texts))
+
+    def batches() -> Iterator[pa.Array]:
+        start = 0
+        for texts, batch_hashes, batch_lengths in map_on_threads(measure, corpus.texts()):
+            span = slice(start, start + len(texts))
+            hashes[span], lengths[span], start = batch_hashes, batch_lengths.to_numpy(), span.stop
+            advance(len(texts))
+            yield texts
+
+    return TextStore(batches(), scratch, normaliser), hashes, lengths
+
+
+def _read_groups(corpus: Corpus, settings: Settings) -> np.ndarray:
+    if not settings.group_by:
+        return np.zeros(corpus.num_rows, np.uint64)
+    columns = [corpus.source.find(name, "--group-by") for name in settings.group_by]
+    return group_keys(corpus.source.read(columns), columns)
+
+
+def _read_keep_column(corpus: Corpus, settings: Settings, progress: Progress) -> pa.Array | None:
+    if settings.keep_column is None:
+        return None
+    name = corpus.source.find(settings.keep_column, "--keep")
+    return keep_values(corpus.source.read([name]).column(0), name, progress.warn)

@@ -1,0 +1,101 @@
+"""One request to deduplicate, checked whole before any work starts, whichever engine will run it."""
+
+import os
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+from sts_encoder.errors import InputError
+from sts_encoder.io import Corpus, OutputFolder, ReadOptions
+from sts_encoder.io.locations import PathLike
+from sts_encoder.io.outputs import Input
+from sts_encoder.pipeline.memory import parse_size
+from sts_encoder.pipeline.settings import Settings, choice_problems, is_number
+
+RUN_FILE = "run.json"
+ENGINES = ("local", "spark")
+OUTPUT_FORMATS = ("parquet", "csv", "jsonl")
+
+
+@dataclass(frozen=True)
+class Destination:
+    """An `output` of None stands for `<input stem>-dedup` in the working folder."""
+
+    output: PathLike | None = None
+    overwrite: bool = False
+    output_format: str = "parquet"
+    raw_csv: bool = False
+
+    def folder(self, stem: str, inputs: Iterable[Input]) -> OutputFolder:
+        """Refuses at once a folder that is taken, or that holds one of the inputs."""
+        path = f"{stem}-dedup" if self.output is None else self.output
+        return OutputFolder(path, marker=RUN_FILE, overwrite=self.overwrite, inputs=inputs)
+
+
+@dataclass(frozen=True, eq=False)
+class Job:
+    """Fields are named like flags. `given` names those the user set, which a state must agree with."""
+
+    data: object
+    settings: Settings = field(default_factory=Settings)
+    reading: ReadOptions = field(default_factory=ReadOptions)
+    destination: Destination = field(default_factory=Destination)
+    text_column: tuple[str, ...] = ()
+    id_column: str | None = None
+    model: PathLike | None = None
+    embeddings: PathLike | None = None
+    against: object = None
+    against_text_column: tuple[str, ...] = ()
+    engine: str = "local"
+    memory: str | int | None = None
+    state: PathLike | None = None
+    snapshot: bool = False
+    max_removed: float | None = None
+    given: frozenset[str] = frozenset()
+
+    @classmethod
+    def from_flags(cls, data: object, **flags: Any) -> Self:
+        """Sorts flat keywords into place, None meaning not given, and reports all problems in one line."""
+        flags = {name: value for name, value in flags.items() if value is not None}
+        given = frozenset(flags)
+        for name in given & {"text_column", "against_text_column", "group_by"}:
+            flags[name] = (flags[name],) if isinstance(flags[name], str) else tuple(flags[name])
+
+        def take(kind: type) -> Any:
+            return kind(**{each.name: flags.pop(each.name) for each in fields(kind) if each.name in flags})
+
+        job = cls(data, take(Settings), take(ReadOptions), take(Destination), **flags, given=given)
+        if problems := list(job._problems()):
+            raise InputError("; ".join(problems))
+        return job
+
+    def open_corpus(self) -> Corpus:
+        return Corpus.open(
+            self.data, text_column=self.text_column, id_column=self.id_column, options=self.reading
+        )
+
+    def other_inputs(self) -> list[Input]:
+        """The paths, besides the input's own, that the output must not replace."""
+        paths = [self.model, self.embeddings, self.against, self.state]
+        return [path for path in paths if isinstance(path, str | os.PathLike) and path != "-"]
+
+    def _problems(self) -> Iterator[str]:
+        yield from self.settings.problems()
+        yield from choice_problems("--engine", self.engine, ENGINES)
+        yield from choice_problems("--output-format", self.destination.output_format, OUTPUT_FORMATS)
+        if self.memory is not None and parse_size(self.memory) is None:
+            yield f"--memory is {self.memory!r}: give a size such as 800MB or 4GB"
+        if self.max_removed is not None and not (is_number(self.max_removed) and 0 <= self.max_removed <= 1):
+            yield f"--max-removed is {self.max_removed!r}: give a share of the rows, from 0 to 1"
+        if self.against is None and self.settings.only_against:
+            yield "--only-against needs a reference: name it with --against"
+        if self.against is None and self.against_text_column:
+            yield "--against-text-column needs a reference: name it with --against"
+        if all(isinstance(each, str) and each == "-" for each in (self.data, self.against)):
+            yield "--input and --against cannot both be stdin: save one of them to a file"
+        if self.snapshot and self.state is None:
+            yield "--snapshot needs a state: name it with --state"
+        if self.embeddings is not None and self.settings.unit == "sentence":
+            yield "--embeddings holds vectors of whole rows: leave it out with --unit sentence"
+        if self.memory is not None and self.engine == "spark":
+            yield "--memory bounds the local engine alone: on Spark set spark.executor.memory instead"

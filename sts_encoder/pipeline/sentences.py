@@ -1,0 +1,117 @@
+"""`--unit sentence`: turns a corpus of documents into a corpus of their sentences."""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.io import Corpus, TableWriter, check_text_lengths, join_texts, take_rows
+from sts_encoder.pipeline.order import written_ids
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.tables import free_name
+from sts_encoder.progress import Progress
+from sts_encoder.text.sentences import split_sentences
+
+PLACE_COLUMNS = ("document_id", "start", "end")
+_OWN_COLUMNS = ("id", *PLACE_COLUMNS, "text")
+
+
+def sentence_corpus(corpus: Corpus, scratch: Path, progress: Progress) -> Corpus:
+    """Writes the sentences to a scratch file, and opens that."""
+    columns, start = (corpus.text_columns, corpus.id_column), 0
+    file = Path(tempfile.mkdtemp(dir=scratch), "sentences.parquet")
+    no_rows = pa.RecordBatch.from_pylist([], corpus.source.schema)
+    schema = sentence_rows(no_rows, corpus.ids[:0], *columns).schema
+    with progress.stage("split", corpus.num_rows) as advance, TableWriter(file, schema) as writer:
+        for batch in corpus.source.batches():
+            writer.write(sentence_rows(batch, corpus.ids.slice(start, len(batch)), *columns))
+            start += len(batch)
+            advance(len(batch))
+    return Corpus.open(file)
+
+
+def sentence_rows(
+    documents: pa.RecordBatch, ids: pa.Array, text_columns: Sequence[str], id_column: str | None
+) -> pa.RecordBatch:
+    """A row per sentence: `id` (`DOCUMENT:START`), `document_id`, `start`, `end`, `text`, other columns.
+
+    Offsets are into the text columns joined by newlines. A blank document gives one row with a null text.
+    """
+    check_text_lengths(join_texts(documents, text_columns), ids)
+    spans = _spans(documents, text_columns)
+    document_ids = ids.take(spans["row"])
+    starts, colon = spans["start"].cast(pa.large_string()), pa.scalar(":", pa.large_string())
+    own = [pc.binary_join_element_wise(written_ids(document_ids), starts, colon), document_ids]
+    columns = dict(zip(_OWN_COLUMNS, [*own, spans["start"], spans["end"], spans["text"]], strict=True))
+    carried = carried_columns(documents.schema.names, text_columns, id_column)
+    others = take_rows(
+        documents.select([name for name in carried if name != id_column]), spans["row"].to_numpy()
+    )
+    columns |= {carried[name]: others[name] for name in others.schema.names}
+    return pa.record_batch(columns)
+
+
+def carried_columns(
+    names: Sequence[str], text_columns: Sequence[str], id_column: str | None
+) -> dict[str, str]:
+    """The name that each of a document's columns has among its sentences. Texts are not carried along."""
+    carried = {} if id_column is None else {id_column: "document_id"}
+    for name in names:
+        if name != id_column and name not in text_columns:
+            others = [other for other in names if other != name]
+            clashes = free_name(name, _OWN_COLUMNS) != name
+            carried[name] = free_name(name, [*_OWN_COLUMNS, *others], "input_") if clashes else name
+    return carried
+
+
+def sentence_settings(settings: Settings, documents: Corpus) -> Settings:
+    """The settings, with the columns of `--keep` and `--group-by` as they are called among sentences."""
+    carried = carried_columns(documents.source.schema.names, documents.text_columns, documents.id_column)
+
+    def rename(name: str, flag: str) -> str:
+        if (name == "document_id" and name not in carried) or (name == "id" and documents.id_column is None):
+            return "document_id"
+        return carried.get(documents.source.find(name, flag), name)
+
+    column = settings.keep_column
+    keep = settings.keep if column is None else f"{settings.keep_rule}:{rename(column, '--keep')}"
+    return replace(
+        settings, keep=keep, group_by=tuple(rename(name, "--group-by") for name in settings.group_by)
+    )
+
+
+def with_places(clusters: pa.Table, sentences: Corpus) -> pa.Table:
+    """Adds each sentence's document and offsets to its row of `clusters`."""
+    places = sentences.source.read(PLACE_COLUMNS)
+    for name in PLACE_COLUMNS:
+        clusters = clusters.append_column(name, places[name])
+    return clusters
+
+
+def _spans(documents: pa.RecordBatch, text_columns: Sequence[str]) -> pa.RecordBatch:
+    """Splits each column by itself, since a title seldom ends in a full stop."""
+    found, shift = [], np.zeros(len(documents), np.int64)
+    for name in text_columns:
+        texts = join_texts(documents, [name])
+        row, start, end, text = split_sentences(texts).columns
+        offset = shift[row.to_numpy()]
+        found.append(
+            pa.record_batch(
+                {"row": row, "start": pc.add(start, offset), "end": pc.add(end, offset), "text": text}
+            )
+        )
+        shift += pc.utf8_length(texts).fill_null(0).to_numpy() + 1
+    blank = np.setdiff1d(
+        np.arange(len(documents)), np.concatenate([each["row"].to_numpy() for each in found])
+    )
+    zeros = np.zeros_like(blank)
+    found.append(
+        pa.record_batch(
+            [blank, zeros, zeros, pa.nulls(len(blank), pa.large_string())], schema=found[0].schema
+        )
+    )
+    return pa.concat_batches(found).sort_by([("row", "ascending"), ("start", "ascending")])

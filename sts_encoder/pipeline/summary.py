@@ -1,0 +1,83 @@
+"""run.json: the counts, settings and measurements of a run."""
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from sts_encoder.errors import RunError
+from sts_encoder.io import Location
+from sts_encoder.pipeline.decisions import REASONS
+from sts_encoder.pipeline.job import RUN_FILE, Job
+from sts_encoder.pipeline.outcome import Search
+from sts_encoder.progress import Progress
+from sts_encoder.report import Report, write_report
+
+RUN_FORMAT = "sts-encoder/run"
+RUN_FORMAT_VERSION = 1
+REMOVED_REASONS = ("exact", "near", "reference")
+
+
+def describe_job(
+    job: Job, *, threshold: float, fingerprint: str, text_columns: Sequence[str], id_column: str | None
+) -> dict[str, Any]:
+    """The part of run.json that is known before the run, with the columns' real names."""
+    settings = asdict(job.settings) | {
+        "threshold": threshold,
+        "group_by": list(job.settings.group_by),
+        "text_column": list(text_columns),
+        "id_column": id_column,
+        "engine": job.engine,
+        "output_format": job.destination.output_format,
+        **{name: _label(getattr(job, name)) for name in ("model", "embeddings", "against", "state")},
+    }
+    return {
+        "format": RUN_FORMAT,
+        "format_version": RUN_FORMAT_VERSION,
+        "input": _label(job.data),
+        "threshold": threshold,
+        "model_fingerprint": fingerprint,
+        "settings": settings,
+    }
+
+
+def count_rows(reasons: Mapping[str, int], pairs: int, search: Search) -> dict[str, Any]:
+    """The part of run.json that the decisions give. `reasons` counts the rows by reason."""
+    rows = sum(reasons.values())
+    removed = sum(reasons.get(reason, 0) for reason in REMOVED_REASONS)
+    return {
+        "rows": rows,
+        "kept": rows - removed,
+        "removed": removed,
+        "reasons": {reason: reasons.get(reason, 0) for reason in REASONS},
+        "pairs": pairs,
+        **asdict(search),
+    }
+
+
+def check_removed_share(counts: Mapping[str, Any], limit: float | None) -> None:
+    """Enforces `--max-removed`, before anything is written."""
+    removed, rows = counts["removed"], counts["rows"]
+    if limit is not None and rows and removed / rows > limit:
+        raise RunError(
+            f"{removed:,} of {rows:,} rows ({removed / rows:.1%}) would be removed, more than --max-removed "
+            f"{limit:g} allows, so nothing was written: check the input, or raise the limit"
+        )
+
+
+def finish_run(folder: Path, report: Report, progress: Progress) -> Report:
+    """Adds the timings and warnings, and writes report.html and then run.json."""
+    seconds = {stage: round(each, 3) for stage, each in progress.seconds.items()}
+    report = replace(report, run={**report.run, "seconds": seconds, "warnings": list(progress.warnings)})
+    write_report(folder / "report.html", report)
+    (folder / RUN_FILE).write_text(json.dumps(report.run, indent=2) + "\n")
+    return report
+
+
+def _label(data: object) -> str | None:
+    """A place, without any credentials in it."""
+    if isinstance(data, str | os.PathLike):
+        return "stdin" if data == "-" else Location.of(data).label
+    return None if data is None else "data in memory"

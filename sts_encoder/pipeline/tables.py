@@ -1,0 +1,46 @@
+"""The `kept` and `removed` tables: the input's rows, untouched, and why each removed one went."""
+
+from collections.abc import Sequence
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from sts_encoder.io.columns import fold_name
+
+_CLASH_PREFIX = "dedup_"
+
+
+def removal_columns(clusters: pa.RecordBatch, match_texts: pa.Array, has_ids: bool) -> dict[str, pa.Array]:
+    """What `removed` holds beside the input's columns, from the same rows of `clusters`."""
+    is_reference = pc.equal(clusters["reason"], "reference")
+    columns = {} if has_ids else {"id": clusters["id"]}
+    columns |= {
+        "kept_id": clusters["kept_id"],
+        "kept_text": pc.if_else(is_reference, None, match_texts),
+        "score": clusters["score"],
+        "reason": clusters["reason"],
+    }
+    if "via_id" in clusters.schema.names:
+        columns["via_id"] = clusters["via_id"]
+    if "reference_id" in clusters.schema.names:
+        columns["reference_id"] = clusters["reference_id"]
+        columns["reference_text"] = pc.if_else(is_reference, match_texts, None)
+    return columns
+
+
+def free_name(name: str, taken: Sequence[str], prefix: str = _CLASH_PREFIX) -> str:
+    """`name`, prefixed until no reader could take it for one of the columns that are there already."""
+    folded = set(map(fold_name, taken))
+    while fold_name(name) in folded:
+        name = prefix + name
+    return name
+
+
+def removed_rows(
+    rows: pa.RecordBatch, clusters: pa.RecordBatch, match_texts: pa.Array, has_ids: bool
+) -> pa.RecordBatch:
+    """Input rows with the reasons for their removal. In a clash, the input's column keeps its name."""
+    names = rows.schema.names
+    for name, column in removal_columns(clusters, match_texts, has_ids).items():
+        rows = rows.append_column(free_name(name, names), column)
+    return rows

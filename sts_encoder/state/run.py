@@ -1,0 +1,201 @@
+"""`sts dedup --state`: judges what is new in an input, and writes the results for all of it."""
+
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.errors import InputError, RunError
+from sts_encoder.io import Corpus, Location, OutputFolder
+from sts_encoder.neighbours import Pairs
+from sts_encoder.pipeline.assemble import with_misses
+from sts_encoder.pipeline.collapse import collapse
+from sts_encoder.pipeline.job import Job
+from sts_encoder.pipeline.memory import Budget
+from sts_encoder.pipeline.outcome import Outcome
+from sts_encoder.pipeline.outputs import write_run
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.summary import describe_job
+from sts_encoder.pipeline.vectors import warn_of_language
+from sts_encoder.progress import Progress
+from sts_encoder.report import Report
+from sts_encoder.state.engine import Engine, LocalEngine
+from sts_encoder.state.folder import StateFolder, writing
+from sts_encoder.state.intake import Intake, take_in, with_id_type
+from sts_encoder.state.judge import Means
+from sts_encoder.state.log import ABSENT
+from sts_encoder.state.outcome import input_rows, read_outcome, typed_like
+from sts_encoder.state.revise import Revision, request_of, revise
+from sts_encoder.state.rules import first_rules, refuse_unsupported, under_rules
+from sts_encoder.state.state import State, no_changes
+
+_STORED_ROWS_PER_ROW = 2  # in the memory that they need
+
+
+@dataclass(frozen=True)
+class _Night:
+    """The `state` after an input, not yet written, and the input's `outcome`."""
+
+    state: State
+    outcome: Outcome
+    counts: dict[str, int]
+    encoded: int = 0
+    retrained: bool = False
+
+    @property
+    def is_news(self) -> bool:
+        return any(self.counts.values())
+
+    def summary(self) -> dict[str, Any]:
+        return {
+            "run": len(self.state.manifest.runs),
+            "known": self.outcome.clusters.num_rows - self.counts["new"] - self.counts["edited"],
+            **self.counts,
+            "encoded": self.encoded,
+            "cluster_changes": len(self.state.changes),
+            "retrained": self.retrained,
+            "rows": self.state.row_count,
+        }
+
+
+def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Report:
+    """The state is committed before the output appears, so an output is never ahead of its state."""
+    refuse_unsupported(job)
+    with ExitStack() as stack:
+        with progress.stage("open state"):
+            folder = stack.enter_context(writing(job.state or "", create=True))
+            job, corpus, state = _open(job, folder)
+        output = _output_folder(job, corpus, folder)
+        staged = stack.enter_context(output.staged())
+        budget = Budget(job.memory, staged.parent)
+        budget.admit(corpus.num_rows + len(state.rows) // _STORED_ROWS_PER_ROW)
+        means = Means(engine or LocalEngine(), budget, progress, job.settings.exact, job.embeddings)
+
+        night = _judge_night(job, corpus, state, means)
+        with progress.stage("write state"):
+            manifest = night.state.save(folder) if night.is_news or folder.manifest is None else None
+        report = _write_output(staged, job, corpus, night, output.location.label, progress)
+        if manifest is not None:
+            folder.commit(manifest)
+    return report
+
+
+def _open(job: Job, folder: StateFolder) -> tuple[Job, Corpus, State]:
+    if folder.manifest is None:
+        encoder, corpus = Encoder.load(job.model), job.open_corpus()
+        state = State.begin(first_rules(job, corpus, encoder), encoder)
+    else:
+        job = under_rules(job, folder.manifest, folder.path)
+        state, corpus = State.read(folder), job.open_corpus()
+    if corpus.id_column is None and corpus.num_rows:
+        raise InputError(
+            f"{corpus.source.name} has no id column, and --state needs one to know a row again: "
+            "add one, or name it with --id-column"
+        )
+    return job, corpus, with_id_type(state, corpus.ids)
+
+
+def _output_folder(job: Job, corpus: Corpus, folder: StateFolder) -> OutputFolder:
+    output = job.destination.folder(corpus.source.stem, [corpus.source, *job.other_inputs()])
+    if Location.of(folder.path).holds(output.location):
+        raise InputError(f"{output.location} lies in the state's folder: choose an --output outside it")
+    return output
+
+
+def _judge_night(job: Job, corpus: Corpus, state: State, means: Means) -> _Night:
+    progress = means.progress
+    # An empty file lacks the columns that --keep and --group-by name.
+    settings = job.settings if corpus.num_rows else Settings()
+    distinct = collapse(corpus, settings, means.budget.scratch, progress, state.manifest.normaliser_version)
+    warn_of_language(distinct, state.encoder, progress)
+    with progress.stage("recognise"):
+        intake = take_in(state, corpus, distinct)
+    forgotten = _missing(state, intake, job, corpus, progress)
+    counts = {"new": len(intake.new), "edited": len(intake.edited), "forgotten": len(forgotten)}
+    request = request_of("dedup", intake.serials)
+    if not any(counts.values()):
+        if state.manifest.request != request:
+            state = replace(state, changes=no_changes(state.id_type))
+        return _Night(state, read_outcome(state, corpus.ids, intake.serials, distinct), counts)
+    revision = revise(state, intake.arrivals, forgotten, request, means)
+    outcome = read_outcome(revision.state, corpus.ids, intake.serials, distinct)
+    return _Night(
+        _with_run(revision.state, corpus.source.name, counts),
+        _with_evidence(outcome, revision, intake.serials, job.settings.guard),
+        counts,
+        encoded=len(revision.judgement.novel),
+        retrained=revision.state.cells is not None and revision.state.cells is not state.cells,
+    )
+
+
+def _missing(state: State, intake: Intake, job: Job, corpus: Corpus, progress: Progress) -> np.ndarray:
+    """The serials of the stored rows that a snapshot lacks."""
+    if not job.snapshot:
+        return np.zeros(0, np.int64)
+    stored, limit = state.rows.serial[state.live_rows], job.max_removed
+    missing = stored[~state.mark(intake.serials[intake.serials < state.manifest.serials])[stored]]
+    if len(missing) and (not corpus.num_rows or corpus.source.rejects.num_rows):
+        flaw = "has broken rows, whose ids are unknown" if corpus.source.rejects.num_rows else "is empty"
+        progress.warn(f"the snapshot {flaw}, so no row was forgotten: check the export")
+        return missing[:0]
+    if limit is not None and len(missing) > limit * len(stored):
+        raise RunError(
+            f"the snapshot lacks {len(missing):,} of the state's {len(stored):,} rows "
+            f"({len(missing) / len(stored):.1%}), more than --max-removed {limit:g} allows, so nothing was "
+            "written: check the input, or raise the limit"
+        )
+    return missing
+
+
+def _with_run(state: State, source: str, counts: dict[str, int]) -> State:
+    runs = state.manifest.runs
+    run = {
+        "run": len(runs) + 1,
+        "time": datetime.now(UTC).isoformat(timespec="seconds"),
+        "input": source,
+        **counts,
+    }
+    return replace(state, manifest=replace(state.manifest, runs=[*runs, run]))
+
+
+def _with_evidence(outcome: Outcome, revision: Revision, serials: np.ndarray, guard: bool) -> Outcome:
+    """Adds the recall, and those sampled near misses that lie within the input."""
+    judgement = revision.judgement
+    rows = input_rows(revision.state, serials)[revision.judged[judgement.novel]]
+
+    def in_input(pairs: Pairs) -> Pairs:
+        return pairs.take((rows[pairs.a] != ABSENT) & (rows[pairs.b] != ABSENT))
+
+    misses = judgement.misses
+    misses = replace(misses, apart=in_input(misses.apart), refused=in_input(misses.refused))
+    return with_misses(replace(outcome, search=judgement.search), misses, rows, guard)
+
+
+def _write_output(
+    staged: Path, job: Job, corpus: Corpus, night: _Night, label: str, progress: Progress
+) -> Report:
+    for warning in corpus.source.warnings:
+        progress.warn(warning)
+    corpus.source.save_rejects(staged / "rejects.csv")
+    changes, manifest = night.state.changes, night.state.manifest
+    *ids, causes = changes.columns
+    table = pa.table([*(typed_like(each, corpus.ids) for each in ids), causes], changes.schema.names)
+    outcome = replace(night.outcome, more_tables={"changes": table})
+    description = describe_job(
+        job,
+        threshold=manifest.rules.threshold,
+        fingerprint=manifest.model_fingerprint,
+        text_columns=corpus.text_columns,
+        id_column=corpus.id_column,
+    )
+    description |= {
+        "output": label,
+        "rejected_rows": corpus.source.rejects.num_rows,
+        "state": night.summary(),
+    }
+    return write_run(staged, corpus, outcome, description, job.destination, progress, job.max_removed)

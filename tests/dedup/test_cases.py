@@ -1,5 +1,0 @@
-from tests.dedup.cases import Cases
-
-
-class TestLocalEngine(Cases):
-    pass

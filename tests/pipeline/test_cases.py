@@ -1,0 +1,5 @@
+from tests.pipeline.cases import Cases
+
+
+class TestLocalEngine(Cases):
+    pass
