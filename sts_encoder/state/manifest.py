@@ -12,17 +12,20 @@ from sts_encoder.match.guard import GUARD_VERSION
 from sts_encoder.text.normalise import NORMALISER_VERSION
 
 FORMAT = "sts-encoder/state"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MODEL = "model"
-DATA_FILE = re.compile(r"(rows|keepers|cells|changes)-\d+-\d+\.arrow")
+DATA_FILE = re.compile(r"(rows|keepers|cells|changes|fingerprints)-\d+-\d+\.arrow")
 
 _MODEL_FILE = re.compile(rf"{MODEL}/[^/]+")
 
 
 @dataclass(frozen=True)
 class Rules:
-    """The flags of the first run, which hold for all later ones."""
+    """The flags of the first run, which hold for all later ones. The defaults are what version 1 implies.
+
+    `options` holds further settings by flag name. `group_keys` is the version of the --group-by hashes.
+    """
 
     threshold: float
     keep: str
@@ -31,6 +34,9 @@ class Rules:
     group_by: list[str]
     text_column: list[str]
     id_column: str
+    match: str = "wording"
+    options: dict[str, Any] = field(default_factory=dict)
+    group_keys: int = 1
 
 
 @dataclass(frozen=True)
@@ -51,12 +57,14 @@ class Manifest:
 
     `request` identifies the input whose cluster changes are stored, so that a repeat can list them again.
     `files` holds each file's size and XXH3 digest. Parts are listed oldest first.
+    `first_version` is the format version that the state was begun in, which no later commit changes.
     """
 
     rules: Rules
     model_fingerprint: str
     normaliser_version: int = NORMALISER_VERSION
     guard_version: int = GUARD_VERSION
+    first_version: int = FORMAT_VERSION
     generation: int = 0
     serials: int = 0
     request: str | None = None
@@ -81,6 +89,7 @@ class Manifest:
             _check_version(path, "format", content["format_version"], FORMAT_VERSION)
             if content.pop("checksum") != _digest(content):
                 raise damaged(path, "its checksum differs, so it was altered")
+            content.setdefault("first_version", content["format_version"])
             del content["format"], content["format_version"]
             manifest = cls(**content | {"rules": Rules(**content["rules"]), "fit": Fit(**content["fit"])})
             _check_version(path, "normaliser", manifest.normaliser_version, NORMALISER_VERSION)

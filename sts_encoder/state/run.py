@@ -38,7 +38,7 @@ _STORED_ROWS_PER_ROW = 2  # in the memory that they need
 
 
 @dataclass(frozen=True)
-class _Night:
+class _Judged:
     """The `state` after an input, not yet written, and the input's `outcome`."""
 
     state: State
@@ -76,10 +76,10 @@ def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Repor
         budget.admit(corpus.num_rows + len(state.rows) // _STORED_ROWS_PER_ROW)
         means = Means(engine or LocalEngine(), budget, progress, job.settings.exact, job.embeddings)
 
-        night = _judge_night(job, corpus, state, means)
+        judged = _judge_input(job, corpus, state, means)
         with progress.stage("write state"):
-            manifest = night.state.save(folder) if night.is_news or folder.manifest is None else None
-        report = _write_output(staged, job, corpus, night, output.location.label, progress)
+            manifest = judged.state.save(folder) if judged.is_news or folder.manifest is None else None
+        report = _write_output(staged, job, corpus, judged, output.location.label, progress)
         if manifest is not None:
             folder.commit(manifest)
     return report
@@ -107,7 +107,7 @@ def _output_folder(job: Job, corpus: Corpus, folder: StateFolder) -> OutputFolde
     return output
 
 
-def _judge_night(job: Job, corpus: Corpus, state: State, means: Means) -> _Night:
+def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judged:
     progress = means.progress
     # An empty file lacks the columns that --keep and --group-by name.
     settings = job.settings if corpus.num_rows else Settings()
@@ -121,10 +121,10 @@ def _judge_night(job: Job, corpus: Corpus, state: State, means: Means) -> _Night
     if not any(counts.values()):
         if state.manifest.request != request:
             state = replace(state, changes=no_changes(state.id_type))
-        return _Night(state, read_outcome(state, corpus.ids, intake.serials, distinct), counts)
+        return _Judged(state, read_outcome(state, corpus.ids, intake.serials, distinct), counts)
     revision = revise(state, intake.arrivals, forgotten, request, means)
     outcome = read_outcome(revision.state, corpus.ids, intake.serials, distinct)
-    return _Night(
+    return _Judged(
         _with_run(revision.state, corpus.source.name, counts),
         _with_evidence(outcome, revision, intake.serials, job.settings.guard),
         counts,
@@ -177,15 +177,15 @@ def _with_evidence(outcome: Outcome, revision: Revision, serials: np.ndarray, gu
 
 
 def _write_output(
-    staged: Path, job: Job, corpus: Corpus, night: _Night, label: str, progress: Progress
+    staged: Path, job: Job, corpus: Corpus, judged: _Judged, label: str, progress: Progress
 ) -> Report:
     for warning in corpus.source.warnings:
         progress.warn(warning)
     corpus.source.save_rejects(staged / "rejects.csv")
-    changes, manifest = night.state.changes, night.state.manifest
+    changes, manifest = judged.state.changes, judged.state.manifest
     *ids, causes = changes.columns
     table = pa.table([*(typed_like(each, corpus.ids) for each in ids), causes], changes.schema.names)
-    outcome = replace(night.outcome, more_tables={"changes": table})
+    outcome = replace(judged.outcome, more_tables={"changes": table})
     description = describe_job(
         job,
         threshold=manifest.rules.threshold,
@@ -196,6 +196,6 @@ def _write_output(
     description |= {
         "output": label,
         "rejected_rows": corpus.source.rejects.num_rows,
-        "state": night.summary(),
+        "state": judged.summary(),
     }
     return write_run(staged, corpus, outcome, description, job.destination, progress, job.max_removed)

@@ -9,7 +9,6 @@ import pytest
 from sts_encoder import Encoder, dedup, state
 from sts_encoder.encoder import folder as model_format
 from sts_encoder.progress import Progress
-from sts_encoder.state import manifest as state_format
 from tests.state.nights import FIXTURES, changes_of, clusters_of, forget, table
 
 
@@ -25,9 +24,9 @@ def test_a_model_of_each_format_gives_the_vectors_it_gave(version):
     np.testing.assert_allclose(vectors, [case["vector"] for case in cases], rtol=2e-3, atol=1e-6)
 
 
-@pytest.mark.parametrize("version", range(1, state_format.FORMAT_VERSION + 1))
-def test_a_state_of_each_format_goes_on(folder, version):
-    shutil.copytree(FIXTURES / f"state-v{version}", folder)
+@pytest.mark.parametrize("name", sorted(each.name for each in FIXTURES.glob("state-v*")))
+def test_a_state_of_each_format_goes_on(folder, name):
+    shutil.copytree(FIXTURES / name, folder)
     facts = state.describe(folder)
     assert (facts["rows"], facts["kept"], facts["cells"]) == (8, 6, 1)
 

@@ -100,7 +100,7 @@ def test_an_edited_manifest_and_a_newer_format_are_refused(folder):
     manifest = manifest_of(folder)
     for edit, message in [
         ({"rules": manifest["rules"] | {"threshold": 0.1}}, "checksum differs"),
-        ({"format_version": 2}, "format version 2.*upgrade sts-encoder"),
+        ({"format_version": 99}, "format version 99.*upgrade sts-encoder"),
         ({"format": "sts-encoder/index"}, "not a state"),
     ]:
         (folder / "manifest.json").write_text(json.dumps(manifest | edit))
