@@ -5,6 +5,8 @@
 /* GROUP texts are stepped together, and words are fetched AHEAD texts before they are needed. */
 enum { GROUP = 48, AHEAD = 3, SIGNATURE_BITS = 64 };
 
+typedef uint16_t half;
+
 typedef struct {
     int64_t meaning, spelling, input, hidden, gates, head;
     const int8_t *table;
@@ -183,7 +185,7 @@ static void run_head(const Network *net, Group *group) {
     correct_meanings(net, group, group->pooled + roles_at, stride, net->gates, net->order, net->scales[0]);
 }
 
-static void write_vector(const Network *net, float *pooled, uint64_t text_hash, uint16_t *out) {
+static void write_vector(const Network *net, float *pooled, uint64_t text_hash, half *out) {
     float *spelling = pooled + head_input_size(net);
     rescale(spelling, inverse_length(spelling, net->spelling, net->scales[2]) * net->scales[1], net->spelling);
     for (int i = 0; i < SIGNATURE_BITS; i++) spelling[i] += (float)(int)(text_hash >> i & 1) * net->scales[3];
@@ -231,7 +233,7 @@ int64_t scratch_size(const Network *net, const Batch *batch) {
 }
 
 /* Writes float16 vectors; a text without tokens gets zeros. */
-int64_t encode(const Network *net, const Batch *batch, float *scratch, uint16_t *out) {
+int64_t encode(const Network *net, const Batch *batch, void *scratch, half *out) {
     const int64_t dimensions = net->meaning + net->spelling;
     Group group;
     lay_out(net, batch, scratch, &group);

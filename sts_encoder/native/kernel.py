@@ -5,6 +5,7 @@ import functools
 import os
 from collections.abc import Callable
 from importlib import resources
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,14 +13,22 @@ import pyarrow as pa
 from sts_encoder.errors import InputError
 from sts_encoder.machine import cache_folder
 from sts_encoder.native import compiler
+from sts_encoder.native.declarations import Declarations, Variable
 
 Argument = np.ndarray | np.integer | np.floating | int | float | None
+
+
+class Struct(np.ndarray):
+    """One C struct, which keeps alive the arrays that it points to."""
+
+    referents: dict[str, Any]
 
 
 class Kernel:
     """The functions of one C file, such as `Kernel("encoder/gru").encode(...)`.
 
-    Arrays are passed as pointers, integers as `int64_t`, floats as `double` and None as NULL.
+    Each call is checked against the function's prototype. A pointer takes None or a contiguous array of
+    its type, which must be writable unless the pointer is `const`. Lengths are the caller's to get right.
     Every function returns `int64_t`, and -1 means that it ran out of memory.
     """
 
@@ -31,10 +40,27 @@ class Kernel:
             raise AttributeError(name)
         return functools.partial(self._call, name)
 
+    def struct(self, typedef: str, /, **values: Any) -> Struct:
+        """Fills a struct by its fields' names. The values are checked as arguments are."""
+        fields, layout = _struct(self._source, typedef)
+        if wrong := values.keys() ^ {field.name for field in fields}:
+            raise TypeError(f"{self._source}.c: missing or unknown in {typedef}: {', '.join(sorted(wrong))}")
+        struct = np.zeros(1, layout).view(Struct)
+        struct.referents = values
+        for field in fields:
+            value = values[field.name]
+            if isinstance(value, Struct) and value.dtype == field.storage:
+                struct[field.name] = value
+            else:
+                struct[field.name] = list(map(field.checked, value)) if field.shape else field.checked(value)
+        return struct
+
     def _call(self, name: str, *arguments: Argument) -> int:
-        function = getattr(_library(self._source, variant()), name)
-        function.restype = ctypes.c_int64
-        result: int = function(*map(_to_c, arguments))
+        function, parameters = _function(self._source, variant(), name)
+        if len(arguments) != len(parameters):
+            names = ", ".join(parameter.name for parameter in parameters)
+            raise TypeError(f"{self._source}.c: {name} takes ({names}), not {len(arguments)} arguments")
+        result: int = function(*map(Variable.checked, parameters, arguments))
         if result == -1:
             raise MemoryError(f"{self._source}: {name} could not allocate its buffers")
         return result
@@ -67,11 +93,37 @@ def runnable_variants() -> tuple[str, ...]:
 
 
 @functools.cache
+def _function(source: str, build: str, name: str) -> tuple[Callable[..., int], list[Variable]]:
+    parameters = _declarations(source).parameters(name)
+    function = _library(source, build)[name]
+    function.restype = ctypes.c_int64
+    function.argtypes = [
+        ctypes.c_void_p if parameter.pointer else np.ctypeslib.as_ctypes_type(parameter.storage)
+        for parameter in parameters
+    ]
+    return function, parameters
+
+
+@functools.cache
+def _struct(source: str, typedef: str) -> tuple[list[Variable], np.dtype]:
+    return _declarations(source).fields(typedef), _declarations(source).layout(typedef)
+
+
+@functools.cache
+def _declarations(source: str) -> Declarations:
+    return Declarations(source, _sources(source).values())
+
+
+@functools.cache
+def _sources(source: str) -> dict[str, bytes]:
+    return compiler.read_sources(resources.files("sts_encoder"), source)
+
+
+@functools.cache
 def _library(source: str, build: str) -> ctypes.CDLL:
-    package = resources.files("sts_encoder")
-    sources = compiler.read_sources(package, source)
+    sources = _sources(source)
     name = compiler.library_name(source, build, sources)
-    prebuilt = package.joinpath("native", "lib", name)
+    prebuilt = resources.files("sts_encoder").joinpath("native", "lib", name)
     if prebuilt.is_file():
         # as_file copies the library out when the package was shipped as a zip, as on Spark.
         with resources.as_file(prebuilt) as path:
@@ -80,15 +132,3 @@ def _library(source: str, build: str) -> ctypes.CDLL:
     if not cached.exists():
         compiler.compile_library(sources, build, cached)
     return ctypes.CDLL(str(cached))
-
-
-def _to_c(value: Argument) -> ctypes.c_void_p | ctypes.c_int64 | ctypes.c_double:
-    if isinstance(value, np.ndarray):
-        if not value.flags.c_contiguous:
-            raise ValueError("kernels take contiguous arrays")
-        return ctypes.c_void_p(value.ctypes.data)
-    if value is None:
-        return ctypes.c_void_p()
-    if isinstance(value, float | np.floating):
-        return ctypes.c_double(float(value))
-    return ctypes.c_int64(int(value))
