@@ -1,0 +1,215 @@
+"""`--clean` and `--mask`: what is taken out of a text before it is compared. Rows never change."""
+
+import functools
+import html
+import re
+import unicodedata
+from collections.abc import Callable, Iterator, Sequence
+from urllib.parse import unquote
+
+import pyarrow as pa
+
+_GAP = "\ufdd0"  # a noncharacter, so no text holds it
+_WORDY = re.compile(r"[^\W_]")
+_LINK = re.compile(
+    r"(?:\bhttps?://|\bwww\.|\b(?:t\.co|bit\.ly|pic\.twitter\.com)/)[!#-;=?-~]*[\w/=&%#-]", re.A
+)
+
+
+def clean(texts: pa.Array, kinds: Sequence[str] = (), masks: Sequence[str] = ()) -> pa.Array:
+    """The texts as compared: the masks are applied first, then the kinds in the order of `KINDS`.
+
+    A text that would be left without a letter or digit stays as it is, so it is no copy of other such texts.
+    """
+    steps: list[Callable[[str], str]] = [functools.partial(_cut, re.compile(mask)) for mask in masks]
+    steps += [step for kind, step in _CLEANERS.items() if kind in kinds]
+    if not steps:
+        return texts
+
+    def one(text: str) -> str:
+        cleaned = functools.reduce(lambda so_far, step: step(so_far), steps, text)
+        return cleaned if _WORDY.search(cleaned) else text
+
+    return pa.array([text and one(text) for text in texts.to_pylist()], texts.type)
+
+
+def cleaning_problems(kinds: Sequence[str], masks: Sequence[str]) -> Iterator[str]:
+    for kind in kinds:
+        if kind not in KINDS:
+            yield f"--clean {kind} is unknown: choose from {', '.join(KINDS)}"
+    for mask in masks:
+        try:
+            re.compile(mask)
+        except re.error as error:
+            yield f"--mask {mask!r} is not a regular expression: {error}"
+
+
+def _cut(pattern: re.Pattern[str], text: str) -> str:
+    return _close_gaps(pattern.sub(lambda found: _GAP if found[0] else "", text))
+
+
+def _close_gaps(text: str) -> str:
+    """Leaves the spacing that the text would have had without what was cut."""
+    first, *rest = text.split(_GAP)
+    parts = [first]
+    for piece in rest:
+        before, after = parts[-1].rstrip(" \t"), piece.lstrip(" \t")
+        spaced = before != parts[-1] or after != piece
+        inside = before[-1:] not in ("", "\n") and (not after or after[0] not in "\r\n.,;:!?)]")
+        parts[-1] = before
+        if after:
+            parts.append(" " * (spaced and inside) + after)
+        else:
+            parts[-1] += " " * (spaced and inside)
+    return "".join(parts).strip() if rest else text
+
+
+# `a<b` and `List<int>` are not markup, and a parser would swallow them.
+_MARKUP = re.compile(r"</[a-z][\w:-]*\s*>|<!--|<(?:!doctype|br|hr|img|li|meta|p|div)(?:\s[^<>]*)?/?>", re.I)
+_UNSEEN = "script, style, template, noscript, svg, iframe"
+_BLOCKS = """address, article, aside, blockquote, br, button, caption, dd, div, dt, figcaption, footer,
+    h1, h2, h3, h4, h5, h6, header, hr, li, main, nav, option, p, pre, section, td, th, title, tr"""
+
+
+def _html(text: str) -> str:
+    from selectolax.lexbor import LexborHTMLParser
+
+    if not _MARKUP.search(text):
+        return html.unescape(text) if ";" in text else text
+    page = LexborHTMLParser(text)
+    for node in reversed(page.css(_UNSEEN)):
+        node.decompose()
+    for node in page.css(_BLOCKS):
+        node.insert_before(_GAP)
+        node.insert_after(_GAP)
+    blocks = (page.root.text() if page.root else "").split(_GAP)
+    lines = (" ".join(line.split()) for block in blocks for line in block.splitlines())
+    return "\n".join(filter(None, lines))
+
+
+# Soft hyphens, zero-width spaces and direction marks. The joiners stay: they spell Persian words and emoji.
+_INVISIBLE = re.compile("[\xad\u200b\u200e\u200f\u202a-\u202e\u2060-\u2064\u2066-\u2069\ufeff]")
+_ODD_SPACE = re.compile("[\xa0\u2000-\u200a\u202f\u205f]")
+_JOINER_IN_ASCII = re.compile("(?<![^\0-\x7f])[\u200c\u200d]+")
+
+
+def _unicode(text: str) -> str:
+    import ftfy
+
+    if text.isascii() and text.isprintable():
+        return text
+    # Not NFKC, which would turn 10² into 102.
+    text = _JOINER_IN_ASCII.sub("", _INVISIBLE.sub("", ftfy.fix_text(text, unescape_html=False)))
+    return unicodedata.normalize("NFC", _ODD_SPACE.sub(" ", text))
+
+
+_FORWARD = re.compile(r"^\W*(?:begin )?forwarded message\W*$", re.I | re.M)
+_DIVIDER = re.compile(r"--|(?:sent from my|sent from (?:mail|outlook) for|get outlook for) .{1,40}", re.I)
+_SIGN_OFF = re.compile(
+    r"(?:(?:(?:with )?(?:best|kind|kindest|warm|warmest) )?(?:regards|wishes)|(?:many )?thanks(?: again)?"
+    r"|thank you|(?:all the )?best|cheers|(?:yours )?(?:sincerely|faithfully|truly))[,.!]?",
+    re.I,
+)
+
+
+def _mail(text: str) -> str:
+    import quotequail
+
+    text = text.replace("\r\n", "\n")
+    # What is forwarded is the message itself, and stays.
+    parts = None if _FORWARD.search(text) else quotequail.unwrap(text)
+    if parts and parts["type"] != "quote":
+        text = "\n".join(parts.get(side, "") for side in ("text_top", "text_bottom"))
+    lines = [line.rstrip() for line in text.split("\n") if not line.lstrip().startswith(">")]
+    return "\n".join(lines[: _signature_start(lines)]).strip()
+
+
+def _signature_start(lines: list[str]) -> int:
+    """A sign-off counts only if names and addresses follow it: "Thanks!" may also open a request."""
+    start, prose = len(lines), False
+    for at in range(len(lines) - 1, 0, -1):
+        line = lines[at].strip()
+        if _DIVIDER.fullmatch(line) and (line == "--" or not prose):
+            start, prose = at, False
+        elif _SIGN_OFF.fullmatch(line) and not prose:
+            start = at
+        else:
+            prose = prose or sum(word.isalpha() and word.islower() for word in line.split()) > 2
+            prose = prose or line.endswith("?") or line.upper().startswith(("P.S", "PS:", "PS "))
+    return start
+
+
+_TRACKER = re.compile(
+    r"(?:utm|mtm|pk|itm|hsa|oly|vero)_.*|.*clid|[gw]braid|gad_source|gclsrc|mc_[ce]id|_ga|_gl|_hs(?:enc|mi)"
+    r"|mkt_tok|igsh(?:id)?|ref_src|srsltid|s_cid|[ci]mpid|xtor|spm",
+    re.I,
+)
+
+
+def _urls(text: str) -> str:
+    return _LINK.sub(lambda link: _untracked(link[0]), text)
+
+
+def _untracked(link: str) -> str:
+    def kept(fields: str) -> str:
+        pairs = fields.replace("&amp;", "&").split("&")
+        return "&".join(pair for pair in pairs if not _TRACKER.fullmatch(unquote(pair.partition("=")[0])))
+
+    address, _, fragment = link.partition("#")
+    path, _, query = address.partition("?")
+    query, fragment = kept(query), kept(fragment) if "=" in fragment else fragment
+    return path + "?" * bool(query) + query + "#" * bool(fragment) + fragment
+
+
+_HANDLE = re.compile(r"(?<![\w.])(?:(?:RT|MT|via|cc|h/t):? ?|\.)?@\w+(?:@[\w.-]+\w)?:?|^RT\b:?", re.I | re.A)
+_HASHTAG = re.compile(r"(?<![\w&])#(?=\d*[^\W\d])(\w+)")
+_LEADS_ON = frozenset("a an the of in on at to for from with about and or is are was were not my our".split())
+
+
+def _social(text: str) -> str:
+    text = _HANDLE.sub(_GAP, _LINK.sub(_GAP, text))
+    words = re.split(r"(?<=\s)(?=\S)", text)
+    end = len(words)
+    while end and (_HASHTAG.fullmatch(word := words[end - 1].strip()) or word == _GAP):
+        end -= 1
+    # Tags after a post label it, but one that its sentence needs is a word: "I love #cats".
+    last = words[end - 1].strip().lower() if end else ""
+    end += last in _LEADS_ON or (end < 4 and last.isalpha())
+    return _close_gaps(_HASHTAG.sub(r"\1", "".join(words[:end]))).strip()
+
+
+_MONTH = (
+    r"(?:jan(?:uary)?|feb(?:ruary)?|mar(?:ch)?|apr(?:il)?|may|june?|july?|aug(?:ust)?|sep(?:t|tember)?"
+    r"|oct(?:ober)?|nov(?:ember)?|dec(?:ember)?)(?![a-z])"
+)
+_WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs?)?|fri|sat(?:ur)?|sun)(?:day)?"
+_NUMBER_WORDS = """zero one two three four five six seven eight nine ten eleven twelve thirteen fourteen
+    fifteen sixteen seventeen eighteen nineteen twenty thirty forty fifty sixty seventy eighty ninety
+    hundred thousand million billion""".split()
+_NUMBER = re.compile(
+    rf"""(?<![a-z\d]) (?:
+        (?<![._%+-]) [a-z\d._%+-]+ @ [a-z\d-]+ (?:\.[a-z\d-]+)+               # a mail address
+      | [\da-f]{{8}} (?:-[\da-f]{{4}}){{3}} -[\da-f]{{12}} | [a-f]{{8,}}      # a UUID, a hash
+      | [\da-f]{{0,4}} (?::[\da-f]{{0,4}}){{2,7}} (?<=[\da-f]) (?![.,+-]\d|\ ?[ap]\.?m\b|\ (?:utc|gmt)) # IPv6
+      | (?:{_WEEKDAY},?\ +)? (?:\d+(?:st|nd|rd|th)?[ /.-]+(?:of\ )?{_MONTH}(?:[,/.-]?\ ?(?=\d))?
+                              | {_MONTH}\.?[ /-]+(?:\d\d?(?:st|nd|rd|th)?,\ )?(?=\d) | (?=\d+[/.-]\d+[/.-]\d))
+        (?:\d(?:[a-z\d]|[.,:/+-](?=\d))*)?                                    # a date
+      | \d\d?(?:[:.]\d+){{0,3}} (?:\ ?[ap](?:m|\.m\.))? \ (?:utc|gmt|[ecmp][sd]t|ces?t|bst)
+      | \d\d?(?:[:.]\d+){{0,3}} \ ?[ap](?:m|\.m\.)                            # a time
+      | (?-i:[A-Z]+(?:-[A-Z]+){{0,3}}-\d[A-Z\d]*(?:-[A-Z\d]+)*)               # ORD-123-XK
+      | (?:(?<!\S)[+-])? [a-z]*\d[a-z\d]* (?:[.,:/+-]\d[a-z\d]*)*             # a number or a code
+      | (?:{"|".join(_NUMBER_WORDS)}) (?:-(?:{"|".join(_NUMBER_WORDS[1:10])}))?
+    ) (?![a-z\d])""",
+    re.I | re.X,
+)
+
+# Markup goes first, since entities may spell damage, and numbers last, since links and dates hold them.
+_CLEANERS: dict[str, Callable[[str], str]] = {
+    "html": _html,
+    "unicode": _unicode,
+    "mail": _mail,
+    "urls": _urls,
+    "social": _social,
+    "numbers": functools.partial(_cut, _NUMBER),
+}
+KINDS = tuple(_CLEANERS)
