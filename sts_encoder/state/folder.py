@@ -27,11 +27,15 @@ class StateFolder:
     """Opens a folder by checking every byte of it. `manifest` is None until the first commit."""
 
     def __init__(self, path: Path) -> None:
-        self.path = path
+        self.path, self.label = path, str(path)
         self.manifest = Manifest.read(path) if (path / MANIFEST).exists() else None
         self._entries = dict(self.manifest.files) if self.manifest else {}
         self._written = 0
         self._batches = dict(zip(self._entries, map_on_threads(self._open, list(self._entries)), strict=True))
+
+    @property
+    def model_path(self) -> Path:
+        return self.path / MODEL
 
     def read(self, name: str) -> pa.RecordBatch:
         return self._batches[name]
