@@ -5,22 +5,24 @@ import shutil
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
 from pathlib import Path
-from typing import Protocol, Self, TypeAlias
+from typing import Any, Protocol, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 
 from sts_encoder.encoder import shape
 from sts_encoder.encoder.fast import FastNetwork
-from sts_encoder.encoder.folder import StoredModel, read_model
+from sts_encoder.encoder.folder import MANIFEST, StoredModel, read_model, write_model
 from sts_encoder.encoder.language import language_warning
+from sts_encoder.encoder.shipped import model_folder, shipped_folder
+from sts_encoder.encoder.tokeniser import Vocabulary
 from sts_encoder.errors import InputError, require_extra
 from sts_encoder.machine import map_on_threads, thread_count
 from sts_encoder.native import string_buffers
 from sts_encoder.progress import Advance
 from sts_encoder.text.normalise import normalise
 
-SHIPPED_MODEL = Path(__file__).parent / "model"
+SHIPPED_MODEL = model_folder(None)
 # A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
 BATCH_BYTES = 512 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
@@ -35,11 +37,28 @@ class Network(Protocol):
 
 
 class Encoder:
-    """A trained model. Two texts score `exp(-L1)` of their vectors, which is 1 for the same text."""
+    """A trained model. Two texts score `exp(-L1)` of their vectors, which is 1 for the same text.
+
+    It may be shared between threads, and pickles: a shipped model as its fingerprint, any other whole.
+
+    Attributes:
+        dimensions: The length of a vector.
+        threshold: The score from which two texts are duplicates, unless a run sets another.
+        fingerprint: The same for two models only if they give the same vectors.
+        folder: Where the model was read from.
+
+    Example:
+        >>> encoder = Encoder.load()
+        >>> encoder.encode(["Where is my parcel?", None]).shape
+        (2, 320)
+        >>> scores = encoder.score(["I can't log in"] * 2, ["I cannot log in", "I can log in"])
+        >>> (scores >= encoder.threshold).tolist()
+        [True, False]
+    """
 
     def __init__(self, stored: StoredModel) -> None:
         self._network = _load_network(stored)
-        self._files = stored.files
+        self._stored = stored
         self.folder: Path = stored.folder
         self.dimensions: int = self._network.dimensions
         self.threshold: float = float(stored.threshold)
@@ -47,14 +66,51 @@ class Encoder:
 
     @classmethod
     def load(cls, path: str | os.PathLike[str] | None = None) -> Self:
-        """The model in a folder, or else the one that ships with the package."""
-        return cls(read_model(SHIPPED_MODEL if path is None else Path(path)))
+        """Reads a model.
+
+        Args:
+            path: A shipped model's name, `english-1` (the default) or `multilingual`, or a folder that
+                `sts train` or `sts adapt` wrote. A folder wins over a shipped model of its name.
+        """
+        return cls(read_model(model_folder(path)))
+
+    @classmethod
+    def find(cls, fingerprint: str, path: str | os.PathLike[str] | None = None) -> Self:
+        """The model that made something stored.
+
+        Args:
+            fingerprint: As the run, embeddings, index or state records it.
+            path: What to load if no shipped model has it. The caller checks that one's fingerprint.
+        """
+        return cls.load(shipped_folder(fingerprint) or path)
+
+    @property
+    def vocabulary(self) -> Vocabulary | None:
+        """The model's lexicon, with each word's kind and rarity; None for a paper's model."""
+        return self._network.tokeniser.vocabulary if isinstance(self._network, FastNetwork) else None
+
+    def __getstate__(self) -> dict[str, Any]:
+        shipped = shipped_folder(self.fingerprint) is not None
+        return {"model": self.fingerprint if shipped else self._stored, "threshold": self.threshold}
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        stored = state["model"]
+        if isinstance(stored, str):
+            if (folder := shipped_folder(stored)) is None:
+                raise InputError(f"this release does not ship the model {stored}: upgrade sts-encoder")
+            stored = read_model(folder)
+        Encoder.__init__(self, stored)
+        self.threshold = state["threshold"]
 
     def __repr__(self) -> str:
         return f"Encoder({self.fingerprint}, {self.dimensions} dimensions, threshold {self.threshold})"
 
     def encode(self, texts: Texts) -> np.ndarray:
-        """A float32 row per text, zeros for a null or blank one. Every value fits float16 exactly."""
+        """A float32 row per text, zeros for a null or blank one. Every value fits float16 exactly.
+
+        Args:
+            texts: Strings or None: a list, any iterable, a pandas or Polars column, or an Arrow array.
+        """
         normalised = normalise(_as_strings(texts))
         return self.encode_normalised(normalised, np.empty((len(normalised), self.dimensions), np.float32))
 
@@ -79,7 +135,12 @@ class Encoder:
                 advance(done)
 
     def score(self, texts_a: Texts, texts_b: Texts) -> np.ndarray:
-        """The similarity of each text in `texts_a` to the one at the same place in `texts_b`."""
+        """A float32 similarity from 0 to 1 for each pair. The guard plays no part in it.
+
+        Args:
+            texts_a: The first text of each pair, in any form that `encode` takes.
+            texts_b: The second texts, as many.
+        """
         a, b = self.encode(texts_a), self.encode(texts_b)
         if len(a) != len(b):
             raise InputError(f"score takes two lists of one length, not {len(a)} and {len(b)} texts")
@@ -91,10 +152,20 @@ class Encoder:
             return None
         return language_warning(self._network.tokeniser, texts)
 
+    def guard_form(self, normalised: pa.Array) -> pa.Array:
+        """Normalised texts as the guard should read them under this model; an English one leaves them be."""
+        return normalised
+
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Copies the model's files, so that an index or a state outlives the model's first home."""
+        stored = self._stored
+        if not (self.folder / MANIFEST).exists():
+            # Unpickled on another machine.
+            parts = ("architecture", "threshold", "config", "tensors", "word_lists", "about")
+            write_model(Path(folder), **{part: getattr(stored, part) for part in parts})
+            return
         Path(folder).mkdir(parents=True, exist_ok=True)
-        for name in self._files:
+        for name in stored.files:
             shutil.copyfile(self.folder / name, Path(folder, name))
 
 

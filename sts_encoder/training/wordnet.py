@@ -23,6 +23,8 @@ class Synset:
     hypernyms: tuple[int, ...]
     antonyms: tuple[tuple[int, int, int], ...]
     """Own word's position, the other synset's offset, and the position there."""
+    links: tuple[tuple[str, str, int, int, int], ...] = ()
+    """Every pointer: its symbol, the other synset's part and offset, and both words' positions or -1."""
 
 
 class WordNet:
@@ -104,4 +106,8 @@ def _synsets(folder: Path | None, name: str) -> Iterator[tuple[int, Synset]]:
             for symbol, offset, _, words in pointers
             if symbol == "!"
         )
-        yield int(fields[0]), Synset(tuple(map(_plain, fields[4:at:2])), hypernyms, antonyms)
+        links = tuple(
+            (symbol, part.replace("s", "a"), int(offset), int(words[:2], 16) - 1, int(words[2:], 16) - 1)
+            for symbol, offset, part, words in pointers
+        )
+        yield int(fields[0]), Synset(tuple(map(_plain, fields[4:at:2])), hypernyms, antonyms, links)

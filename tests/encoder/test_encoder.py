@@ -1,7 +1,11 @@
+import doctest
 import json
+import pickle
+import shutil
 import subprocess
 import sys
 from itertools import combinations
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -11,6 +15,8 @@ import pytest
 
 from sts_encoder import Encoder, InputError
 from sts_encoder.text.normalise import normalise
+
+SMALL_MODEL = Path(__file__).parents[1] / "fixtures" / "model-v1"
 
 TEXTS = [f"Where is parcel {n}? " + "It has not come yet. " * (n % 7) for n in range(700)]
 
@@ -119,7 +125,7 @@ def test_the_shipped_model_fits_16_mb_and_runs_without_torch(encoder):
     code = (
         "import sys, sts_encoder; sts_encoder.Encoder.load().encode(['a']); sys.exit('torch' in sys.modules)"
     )
-    subprocess.run([sys.executable, "-c", code], check=True, cwd=encoder.folder.parents[2])
+    subprocess.run([sys.executable, "-c", code], check=True, cwd=encoder.folder.parents[3])
 
 
 def edit_manifest(**changes):
@@ -148,3 +154,39 @@ def test_a_damaged_or_newer_model_is_refused_by_name(encoder, tmp_path, damage, 
     damage(tmp_path)
     with pytest.raises(InputError, match=message):
         Encoder.load(tmp_path)
+
+
+def test_the_first_release_is_the_default_and_has_a_name(encoder):
+    assert encoder.fingerprint == Encoder.load("english-1").fingerprint == "d4e64252c7963dff"
+    assert Encoder.find("d4e64252c7963dff", "gone").folder.name == "english-1"
+    with pytest.raises(InputError, match=r"englsh-1 .* a shipped model \(english-1"):
+        Encoder.load("englsh-1")
+
+
+def test_a_folder_wins_over_a_name_but_not_over_a_fingerprint(encoder, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(SMALL_MODEL, "english-1")
+    assert Encoder.load("english-1").fingerprint == Encoder.load(SMALL_MODEL).fingerprint
+    assert Encoder.load().fingerprint == Encoder.find(encoder.fingerprint).fingerprint == encoder.fingerprint
+
+
+def test_a_shipped_model_pickles_as_its_fingerprint(encoder):
+    data = pickle.dumps(encoder)
+    assert len(data) < 500
+    np.testing.assert_array_equal(pickle.loads(data).encode(["a cat"]), encoder.encode(["a cat"]))
+
+
+def test_another_model_pickles_whole_and_outlives_its_folder(tmp_path):
+    own = Encoder.load(shutil.copytree(SMALL_MODEL, tmp_path / "own"))
+    own.threshold = 0.9
+    shutil.rmtree(own.folder)
+    copy = pickle.loads(pickle.dumps(own))
+    assert copy.threshold == 0.9
+    np.testing.assert_array_equal(copy.encode(["a cat"]), own.encode(["a cat"]))
+    copy.save(tmp_path / "saved")
+    assert Encoder.load(tmp_path / "saved").fingerprint == own.fingerprint
+
+
+def test_the_documented_example_holds():
+    results = doctest.testmod(sys.modules[Encoder.__module__])
+    assert results.attempted and not results.failed

@@ -1,6 +1,5 @@
 """`sts adapt`."""
 
-from pathlib import Path
 from typing import Any
 
 import click
@@ -61,14 +60,14 @@ def command(
     Use the result as --model. A run that was stopped carries on when run again.
     """
     require_extra("train", "sts adapt", "torch", "tokenizers", "huggingface_hub")
-    from sts_encoder.encoder.encoder import SHIPPED_MODEL
     from sts_encoder.encoder.folder import MANIFEST, read_model
+    from sts_encoder.encoder.shipped import model_folder
     from sts_encoder.evaluation import read_pairs
     from sts_encoder.io import Corpus, OutputFolder, ReadOptions
     from sts_encoder.training.distil.adapt import Adaptation, adapt
     from sts_encoder.training.distil.lessons import choose_texts
 
-    progress, base = Progress(quiet=quiet), read_model(Path(model) if model else SHIPPED_MODEL)
+    progress, base = Progress(quiet=quiet), read_model(model_folder(model))
     target = OutputFolder(
         output, marker=MANIFEST, overwrite=overwrite, inputs=[input_path, pairs, base.folder]
     )
