@@ -1,5 +1,7 @@
 """What this process may use: cores and a cache folder."""
 
+import functools
+import math
 import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -12,11 +14,49 @@ Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """`OMP_NUM_THREADS`, which Spark sets to a task's share of the cores, or else all usable cores."""
+    """`OMP_NUM_THREADS`, which Spark sets to a task's share of the cores, or else the usable cores."""
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         return int(limit)
-    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return min(cores, cpu_quota() or cores)
+
+
+@functools.cache
+def cpu_quota(root: Path = Path("/")) -> int | None:
+    """The cores' worth of time that a container may use, rounded up: the least of its control groups'."""
+    quotas = []
+    for folder, files in _control_groups(root):
+        try:
+            quota, period = map(int, " ".join((folder / file).read_text() for file in files).split())
+        except (OSError, ValueError):  # no such group here, or "max"
+            continue
+        if quota > 0:
+            quotas.append(math.ceil(quota / period))
+    return min(quotas, default=None)
+
+
+def _control_groups(root: Path) -> Iterator[tuple[Path, list[str]]]:
+    """This process's CPU group and those above it. A container sees its own as the topmost."""
+    try:
+        lines = (root / "proc/self/cgroup").read_text().splitlines()
+    except OSError:
+        return
+    for line in lines:
+        _, controllers, path = line.split(":", 2)
+        if not controllers or "cpu" in controllers.split(","):
+            mount = root / "sys/fs/cgroup" / ("cpu" if controllers else "")
+            files = ["cpu.cfs_quota_us", "cpu.cfs_period_us"] if controllers else ["cpu.max"]
+            group = Path(path.lstrip("/"))
+            yield from ((mount / folder, files) for folder in (group, *group.parents))
+
+
+def hold_arrow_to_quota() -> None:
+    """Arrow sizes its pool by `OMP_NUM_THREADS` or the host's cores, and knows nothing of quotas."""
+    import pyarrow as pa
+
+    if cpu_quota() and thread_count() < pa.cpu_count():
+        pa.set_cpu_count(thread_count())
 
 
 def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:

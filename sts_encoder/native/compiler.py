@@ -31,6 +31,10 @@ def find_compiler() -> list[str] | None:
     return None
 
 
+def flags(variant: str) -> list[str]:
+    return [*COMMON_FLAGS, *VARIANT_FLAGS[variant], *shlex.split(os.environ.get("STS_CFLAGS", ""))]
+
+
 def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:
     """A kernel's C file and the shared headers, by file name."""
     headers = [file for file in package.joinpath("native").iterdir() if file.name.endswith(".h")]
@@ -40,7 +44,7 @@ def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:
 
 def library_name(kernel: str, variant: str, sources: dict[str, bytes]) -> str:
     """Names the library after its sources, so that a stale build is never loaded."""
-    recipe = " ".join([sys.platform, platform.machine(), *COMMON_FLAGS, *VARIANT_FLAGS[variant]])
+    recipe = " ".join([sys.platform, platform.machine(), *flags(variant)])
     digest = hashlib.sha256(b"".join([recipe.encode(), *sources.values()])).hexdigest()[:12]
     return f"{kernel.replace('/', '-')}-{variant}-{digest}.so"
 
@@ -56,7 +60,7 @@ def compile_library(sources: dict[str, bytes], variant: str, target: Path) -> No
     with tempfile.TemporaryDirectory(dir=target.parent) as scratch:
         for name, content in sources.items():
             Path(scratch, name).write_bytes(content)
-        command = [*compiler, *COMMON_FLAGS, *VARIANT_FLAGS[variant], "kernel.c", "-o", "kernel.so", "-lm"]
+        command = [*compiler, *flags(variant), "kernel.c", "-o", "kernel.so", "-lm"]
         done = subprocess.run(command, cwd=scratch, capture_output=True, text=True)
         if done.returncode:
             raise RuntimeError(f"compiling {target.name} failed:\n{done.stderr}")

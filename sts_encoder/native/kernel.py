@@ -11,11 +11,14 @@ import numpy as np
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
-from sts_encoder.machine import cache_folder
+from sts_encoder.machine import cache_folder, hold_arrow_to_quota
 from sts_encoder.native import compiler
 from sts_encoder.native.declarations import Declarations, Variable
 
 Argument = np.ndarray | np.integer | np.floating | int | float | None
+
+# Here, because every command and function that computes anything imports this module first.
+hold_arrow_to_quota()
 
 
 class Struct(np.ndarray):

@@ -1,5 +1,7 @@
 """The form in which texts are compared and encoded: NFC, case-folded, single-spaced."""
 
+import itertools
+import re
 import unicodedata
 
 import numpy as np
@@ -13,6 +15,9 @@ NORMALISER_VERSION = 1
 # ASCII, and common characters that neither folding nor composing changes: lower-case Latin and Cyrillic,
 # dashes, quotes, currency signs, kana, ideographs, Hangul and emoji.
 SETTLED = "\x01-\x7f¡-´¶-¿à-ÿа-џ‐-‧€、-。ぁ-ゖァ-ヿ一-鿿가-힣🌀-🫿"
+# Python orders a run of combining marks in quadratic time. Marks are not letters, digits, spaces or ASCII.
+LONG_RUN = re.compile(r"[^\w\s\x00-\x7f]{64,}")
+SHORT_TEXT = 256  # too short for that to matter
 
 _kernel = Kernel("text/normalise")
 
@@ -53,5 +58,17 @@ def hash_texts(texts: pa.Array, seed: int = 0) -> np.ndarray:
 
 def _fold(text: str) -> str:
     # Folding can undo composition, hence NFC on both sides.
-    composed = unicodedata.normalize("NFC", unicodedata.normalize("NFC", text).casefold())
-    return " ".join(composed.split())
+    return " ".join(_compose(_compose(text).casefold()).split())
+
+
+def _compose(text: str) -> str:
+    if len(text) > SHORT_TEXT:
+        text = LONG_RUN.sub(_in_canonical_order, text)
+    return unicodedata.normalize("NFC", text)
+
+
+def _in_canonical_order(run: re.Match[str]) -> str:
+    """The run's NFD, which has the same NFC and leaves Python nothing to sort."""
+    decomposed = "".join(unicodedata.normalize("NFD", character) for character in run[0])
+    groups = itertools.groupby(decomposed, lambda character: unicodedata.combining(character) > 0)
+    return "".join("".join(sorted(group, key=unicodedata.combining)) for _, group in groups)

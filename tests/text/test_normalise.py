@@ -1,3 +1,4 @@
+import random
 import re
 import unicodedata
 
@@ -7,7 +8,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from sts_encoder.errors import InputError
-from sts_encoder.text.normalise import SETTLED, hash_texts, normalise
+from sts_encoder.text.normalise import LONG_RUN, SETTLED, hash_texts, normalise
 
 
 def oracle(text):
@@ -32,6 +33,29 @@ def test_the_characters_that_skip_python_need_nothing_from_it():
     assert len(settled) > 30_000
     texts = ["".join(before + c for c in settled) for before in ("", "a", "é", "か", "가")]
     assert [oracle(text) for text in texts] == texts
+
+
+def marks():
+    """Every character whose decomposition starts with a combining mark."""
+    characters = filter(str.isprintable, map(chr, range(0x20000)))
+    return [c for c in characters if unicodedata.combining(unicodedata.normalize("NFD", c)[0])]
+
+
+def test_long_runs_of_marks_keep_their_normal_form():
+    rng, every = random.Random(0), marks()
+    assert LONG_RUN.fullmatch("".join(every))
+    others = "aEİᾳΐǖ가ᄀ≠😀΅\u0f73\u0344\u0345\u0b47\u0b3e\u200d \u2000"
+    texts = []
+    for _ in range(200):
+        few = rng.sample(every, 4) + rng.sample(every[:80], 3) + rng.sample(others, rng.randrange(3))
+        texts.append("".join(rng.choice(others) + "".join(rng.choices(few, k=size)) for size in (5, 70, 300)))
+    assert normalise(pa.array(texts)).to_pylist() == list(map(oracle, texts))
+
+
+def test_a_million_stacked_marks_do_not_stall():
+    count = 500_000
+    text = normalise(pa.array(["A" + "\u0301\u0316" * count]))[0].as_py()
+    assert text == "á" + "\u0316" * count + "\u0301" * (count - 1)
 
 
 def test_hashes_never_change():
