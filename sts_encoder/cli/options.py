@@ -43,12 +43,28 @@ columns = together(
         "--text-column",
         metavar="NAME",
         multiple=True,
-        help="The column of text; repeat the flag to join several.  [default: text]",
+        help="The column of text or chats, or a path like page.title; repeat to join several.  [default: text]",
     ),
     click.option(
         "--id-column", metavar="NAME", help="The column of ids.  [default: id, else the row number]"
     ),
 )
+
+role = click.option(
+    "--role", metavar="ROLE", multiple=True, help="Compare only these turns of a chat.  [default: all]"
+)
+clean = click.option(
+    "--clean",
+    metavar="KIND",
+    multiple=True,
+    help="Compare without: html, unicode, urls, mail, social or numbers; may be repeated.",
+)
+mask = click.option(
+    "--mask", metavar="REGEX", multiple=True, help="Compare without what this matches; may be repeated."
+)
+row_ids = click.option("--row-ids", is_flag=True, help="Number the rows, although there is an id column.")
+# These give `Corpus.open` its keywords.
+corpus = together(columns, row_ids, role, clean, mask)
 
 reading = together(
     click.option(

@@ -1,7 +1,7 @@
 """Corpora in, tables out: readers, writers and atomic outputs."""
 
 from sts_encoder.io.batches import take_rows
-from sts_encoder.io.columns import find_column, join_texts, resolve_id_column, resolve_text_columns
+from sts_encoder.io.columns import find_column, resolve_id_column
 from sts_encoder.io.corpus import Corpus
 from sts_encoder.io.formats.names import format_of
 from sts_encoder.io.formats.options import ReadOptions
@@ -11,6 +11,7 @@ from sts_encoder.io.locations import Location
 from sts_encoder.io.outputs import OutputFile, OutputFolder
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.io.table_file import TableFile
+from sts_encoder.io.texts import TextColumns, join_texts, resolve_text_columns
 from sts_encoder.io.writers import TableWriter
 
 __all__ = [
@@ -22,6 +23,7 @@ __all__ = [
     "Source",
     "TableFile",
     "TableWriter",
+    "TextColumns",
     "check_text_lengths",
     "find_column",
     "format_of",

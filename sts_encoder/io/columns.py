@@ -1,10 +1,9 @@
-"""Which columns hold the text and the id, and how several text columns become one. Used by both engines."""
+"""Finds columns by name, and tells their types apart. Used by both engines."""
 
 import re
 from collections.abc import Sequence
 
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from sts_encoder.errors import InputError
 
@@ -13,6 +12,7 @@ DEFAULT_ID_COLUMN = "id"
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _NAMES_SHOWN = 12
+_JSON_MARK = {b"sts_encoder.content": b"json"}
 
 
 def fold_name(name: str) -> str:
@@ -41,46 +41,22 @@ def wanted_text_columns(wanted: str | Sequence[str] | None) -> tuple[str, ...]:
     return (wanted,) if isinstance(wanted, str) else tuple(wanted or [DEFAULT_TEXT_COLUMN])
 
 
-def resolve_text_columns(
-    schema: pa.Schema, wanted: str | Sequence[str] | None = None, flag: str = "--text-column"
-) -> tuple[str, ...]:
-    """The real names of the text columns. Numbers and dates may stand beside a column of text."""
-    candidates = [field.name for field in schema if _holds_text(field.type)]
-    hint = f"choose from {list_names(candidates)} with {flag}"
-    if not candidates:
-        hint = f"{flag} needs a column of text, and none of {list_names(schema.names)} is one"
-    fields = []
-    for name in wanted_text_columns(wanted):
-        found = match_column(schema.names, name, flag)
-        if found is None:
-            raise InputError(f"there is no column {name!r}: {hint}")
-        fields.append(schema.field(found))
-    for field in fields:
-        if pa.types.is_nested(field.type) or not any(other.name in candidates for other in fields):
-            raise InputError(f"column {field.name!r} holds {field.type}, not text: {hint}")
-    return tuple(field.name for field in fields)
-
-
-def resolve_id_column(schema: pa.Schema, wanted: str | None = None) -> str | None:
+def resolve_id_column(schema: pa.Schema, wanted: str | None = None, row_ids: bool = False) -> str | None:
     """The real name of the id column, or None when rows go by their number."""
+    if row_ids:
+        if wanted is not None:
+            raise InputError("--row-ids numbers the rows, and --id-column names their ids: give only one")
+        return None
     if wanted is None:
         name = match_column(schema.names, DEFAULT_ID_COLUMN, "--id-column")
     else:
         name = find_column(schema.names, wanted, "--id-column")
     if name is not None and pa.types.is_nested(kind := schema.field(name).type):
         raise InputError(
-            f"column {name!r} holds {kind}, which cannot be an id: name another with --id-column"
+            f"column {name!r} holds {kind}, which cannot be an id: name another with --id-column, "
+            "or number the rows with --row-ids"
         )
     return name
-
-
-def join_texts(batch: pa.RecordBatch | pa.Table, columns: Sequence[str]) -> pa.LargeStringArray:
-    """One text per row. Several columns are joined by a newline, null as empty."""
-    texts = [_as_text(batch.column(name), name) for name in columns]
-    if len(texts) == 1:
-        return texts[0]
-    newline = pa.scalar("\n", pa.large_string())
-    return pc.binary_join_element_wise(*texts, newline, null_handling="replace")
 
 
 def list_names(names: Sequence[str]) -> str:
@@ -102,21 +78,21 @@ def is_string(kind: pa.DataType) -> bool:
     return kind in (pa.string(), pa.large_string(), pa.string_view())
 
 
-def _holds_text(kind: pa.DataType) -> bool:
+def holds_text(kind: pa.DataType) -> bool:
     # Hive and Impala write their strings as plain binary.
     kind = value_type(kind)
     return is_string(kind) or kind in (pa.null(), pa.binary(), pa.large_binary())
 
 
-def _as_text(column: pa.Array | pa.ChunkedArray, name: str) -> pa.LargeStringArray:
-    try:
-        texts = column.cast(pa.large_string())
-        if isinstance(texts, pa.ChunkedArray):
-            texts = texts.combine_chunks()
-        # Parquet readers trust a file's claim that its strings are UTF-8.
-        texts.validate(full=True)
-    except (pa.ArrowInvalid, pa.ArrowNotImplementedError):
-        raise InputError(
-            f"column {name!r} holds values that are not UTF-8 text: repair them, or name another column"
-        ) from None
-    return texts
+def is_list(kind: pa.DataType) -> bool:
+    lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
+    return isinstance(kind, lists) and not pa.types.is_map(kind)
+
+
+def json_field(name: str) -> pa.Field:
+    """A column of text for objects and lists that fit no one type, marked so that they can be had back."""
+    return pa.field(name, pa.string(), metadata=_JSON_MARK)
+
+
+def is_json(field: pa.Field) -> bool:
+    return field.metadata == _JSON_MARK or isinstance(field.type, pa.JsonType)

@@ -8,19 +8,11 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.columns import (
-    DEFAULT_ID_COLUMN,
-    is_string,
-    join_texts,
-    plain_type,
-    resolve_id_column,
-    resolve_text_columns,
-    wanted_text_columns,
-)
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, is_string, plain_type, resolve_id_column
 from sts_encoder.io.formats.options import ReadOptions
-from sts_encoder.io.limits import check_text_lengths
 from sts_encoder.io.locations import first_line
 from sts_encoder.io.source import Source, open_source
+from sts_encoder.io.texts import Names, TextColumns
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,7 +20,7 @@ class Corpus:
     """`ids` are unique and never null; they are the row numbers when `id_column` is None."""
 
     source: Source
-    text_columns: tuple[str, ...]
+    text: TextColumns
     id_column: str | None
     ids: pa.Array
 
@@ -37,39 +29,63 @@ class Corpus:
         cls,
         data: object,
         *,
-        text_column: str | Sequence[str] | None = None,
+        text_column: Names = None,
+        role: Names = None,
+        clean: Names = None,
+        mask: Names = None,
+        text: TextColumns | None = None,
         id_column: str | None = None,
+        row_ids: bool = False,
         options: ReadOptions | None = None,
+        optional: Sequence[str] = (),
     ) -> "Corpus":
-        expected = [*wanted_text_columns(text_column), id_column or DEFAULT_ID_COLUMN]
-        source = open_source(data, options, expected)
+        """The keywords are the flags of the same names, and a path or role that no row has is refused.
+
+        `text` stands in for the first four where they were chosen for other rows, such as a state's: these
+        rows then need not fit them. The `optional` columns read as null if no JSON record has their key.
+        """
+        wanted = text or TextColumns.from_flags(text_column, role, clean, mask)
+        source = open_source(data, options, [*wanted.columns, id_column or DEFAULT_ID_COLUMN])
+        source = source.with_keys(optional, unless_all=wanted.columns)
         try:
-            text_columns = resolve_text_columns(source.schema, text_column)
-            id_column = resolve_id_column(source.schema, id_column)
+            resolved = wanted.resolve(source.schema, optional=optional)
+            id_column = resolve_id_column(source.schema, id_column, row_ids)
         except InputError as error:
             raise InputError(f"{source.name}: {error}") from None
-        source.require([*text_columns, id_column] if id_column else text_columns)
+        stored = resolved.stored(source.schema)
+        source.require(stored, any_key=True)
+        source.require([id_column] if id_column else [])
+        if text is None:
+            resolved.check(source)
         ids = pa.array(np.arange(source.num_rows)) if id_column is None else _read_ids(source, id_column)
-        return cls(source, text_columns, id_column, ids)
+        return cls(source, resolved, id_column, ids)
 
     @property
     def num_rows(self) -> int:
         return self.source.num_rows
 
+    @property
+    def text_columns(self) -> tuple[str, ...]:
+        """The columns or paths that make the text."""
+        return self.text.columns
+
+    @property
+    def stored_text_columns(self) -> tuple[str, ...]:
+        """The columns to read for `text_of`."""
+        return self.text.stored(self.source.schema)
+
     def texts(self) -> Iterator[pa.LargeStringArray]:
-        """Every row's text, in batches."""
+        """Every row's text as it is compared, in batches."""
         start = 0
-        for batch in self.source.batches(self.text_columns):
-            texts = self.text_of(batch)
-            check_text_lengths(texts, self.ids.slice(start, len(texts)))
-            start += len(texts)
-            yield texts
+        for batch in self.source.batches(self.stored_text_columns):
+            yield self.text.of(batch, self.ids.slice(start, len(batch)))
+            start += len(batch)
 
     def take_texts(self, rows: Sequence[int] | np.ndarray) -> pa.LargeStringArray:
-        return self.text_of(self.source.take(rows, self.text_columns))
+        return self.text_of(self.source.take(rows, self.stored_text_columns))
 
     def text_of(self, batch: pa.RecordBatch | pa.Table) -> pa.LargeStringArray:
-        return join_texts(batch, self.text_columns)
+        return self.text.of(batch)
 
 
 def _read_ids(source: Source, column: str) -> pa.Array:
@@ -84,7 +100,7 @@ def _read_ids(source: Source, column: str) -> pa.Array:
     if problem:
         raise InputError(
             f"the id column {column!r} {problem}; give every row an id of its own, "
-            "or name another column with --id-column"
+            "name another column with --id-column, or number the rows with --row-ids"
         )
     return ids
 

@@ -4,6 +4,7 @@ import mmap
 import sys
 import tempfile
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from pathlib import Path
@@ -86,7 +87,7 @@ def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool:
     inferred = format in ("json", "jsonl", "xlsx")
     parts = [spool.add(reading.file, *parsed, inferred=inferred) for parsed in batches]
     reading.finish()
-    return parts
+    return [replace(part, keyed=format in ("json", "jsonl")) for part in parts]
 
 
 def _head(open_file: Opener, name: str) -> bytes:

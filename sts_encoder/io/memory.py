@@ -1,13 +1,22 @@
 """Lists, pandas, Polars and Arrow as an Arrow table, without importing any of those libraries."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN
+from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN, json_field
 from sts_encoder.io.locations import first_line
+from sts_encoder.io.parts import Part, table_part
+from sts_encoder.io.schemas import as_json_text, is_storable
+
+
+def memory_part(data: Any) -> Part:
+    rows = list(data) if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__") else data
+    keyed = isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows)
+    return replace(table_part("the data", to_table(rows)), keyed=keyed)
 
 
 def to_table(data: object) -> pa.Table:
@@ -26,13 +35,13 @@ def _to_table(data: Any) -> pa.Table:
     if library == "polars":
         data = (data.collect() if hasattr(data, "collect") else data).to_arrow()
     elif hasattr(data, "iloc") and hasattr(data, "columns"):
-        return pa.Table.from_pandas(data, preserve_index=any(data.index.names))
+        return _from_pandas(data)
     elif hasattr(data, "iloc"):
         data = pa.array(data, from_pandas=True)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return pa.table({DEFAULT_TEXT_COLUMN: data})
     if isinstance(data, Mapping):
-        return pa.table(dict(data))
+        return _from_columns(data)
     if hasattr(data, "__arrow_c_stream__"):
         return pa.table(data)
     if not isinstance(data, Iterable) or isinstance(data, bytes | set | frozenset):
@@ -43,5 +52,36 @@ def _to_table(data: Any) -> pa.Table:
 def _from_rows(rows: list[Any]) -> pa.Table:
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
-        return pa.table({name: [row.get(name) for row in rows] for name in names})
+        return _from_columns({name: [row.get(name) for row in rows] for name in names})
     return pa.table({DEFAULT_TEXT_COLUMN: pa.array(rows, pa.string(), from_pandas=True)})
+
+
+def _from_columns(columns: Mapping[str, Any]) -> pa.Table:
+    uneven = {name: as_json_text(values) for name, values in columns.items() if _is_uneven(values)}
+    return _marked(pa.table({**columns, **uneven}), uneven)
+
+
+def _from_pandas(frame: Any) -> pa.Table:
+    objects = [(name, each) for name, each in frame.items() if each.dtype == object]
+    uneven = {name: each for name, each in objects if _is_uneven(each.tolist())}
+    if uneven:
+        frame = frame.copy(deep=False)
+        for name, values in uneven.items():
+            frame[name] = as_json_text(values.where(values.notna(), None)).to_pylist()
+    return _marked(pa.Table.from_pandas(frame, preserve_index=any(frame.index.names)), map(str, uneven))
+
+
+def _is_uneven(values: Any) -> bool:
+    """Whether these are objects or lists that Parquet cannot hold, like chats with two kinds of content."""
+    if not isinstance(values, Sequence) or not any(isinstance(value, dict | list) for value in values):
+        return False
+    try:
+        return not is_storable(pa.array(list(values), from_pandas=True).type)
+    except (pa.ArrowException, OverflowError):
+        return True
+
+
+def _marked(table: pa.Table, names: Iterable[str]) -> pa.Table:
+    for name in names:
+        table = table.set_column(table.column_names.index(name), json_field(name), table[name])
+    return table

@@ -17,6 +17,7 @@ class Part:
     """`scan` takes column names and a range of rows, and opens whatever it needs anew each time.
 
     `inferred` types are our guess from JSON or cells, not the file's word. `lines` gives each row's line.
+    `keyed` rows are records, which leave out the keys that they lack.
     """
 
     file: str
@@ -27,6 +28,7 @@ class Part:
     lines: Callable[[], np.ndarray] | None = None
     partition: tuple[tuple[str, str | None], ...] = ()
     first_row: int = 0
+    keyed: bool = False
 
     def read(self, columns: Sequence[str]) -> Iterator[pa.RecordBatch]:
         return self.scan(columns, range(self.first_row, self.first_row + self.num_rows))

@@ -8,7 +8,7 @@ from dataclasses import replace
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.columns import fold_name, is_string, list_names, plain_type
+from sts_encoder.io.columns import fold_name, is_json, is_string, json_field, list_names, plain_type
 from sts_encoder.io.limits import check_column_count
 from sts_encoder.io.parts import Part
 
@@ -24,7 +24,7 @@ def unify(parts: Sequence[Part], warn: Callable[[str], object]) -> pa.Schema:
     fields: dict[str, pa.Field] = {}
     previous, inferred = None, any(part.inferred for part in parts)
     for part in parts:
-        if part.schema != previous:
+        if previous is None or not part.schema.equals(previous, check_metadata=part.inferred):
             _merge_part(fields, replace(part, inferred=inferred), warn)
         previous = part.schema
     for field in _partition_fields(parts):
@@ -41,7 +41,7 @@ def own_names(part: Part, schema: pa.Schema) -> dict[str, str]:
 def conform(batch: pa.RecordBatch, part: Part, names: dict[str, str], schema: pa.Schema) -> pa.RecordBatch:
     """A part's batch under the common `schema`."""
     if batch.schema == schema:
-        return batch.replace_schema_metadata(schema.metadata)
+        return pa.record_batch(batch.columns, schema=schema) if len(schema) else batch
     partition = dict(part.partition)
     columns = []
     for field in schema:
@@ -106,12 +106,12 @@ def _merge_part(fields: dict[str, pa.Field], part: Part, warn: Callable[[str], o
 
 def _merge_field(known: pa.Field, new: pa.Field, part: Part, warn: Callable[[str], object]) -> pa.Field:
     if known.type == new.type:
-        return known.with_nullable(known.nullable or new.nullable)
+        return (new if is_json(new) else known).with_nullable(known.nullable or new.nullable)
     schemas = [pa.schema([field.with_type(plain_type(field.type))]) for field in (known, new)]
     try:
         merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
         if not part.inferred or is_storable(merged.type):
-            return merged
+            return merged.with_metadata(new.metadata) if is_json(new) else merged
     except (pa.ArrowInvalid, pa.ArrowTypeError):
         if not part.inferred:
             raise InputError(
@@ -119,7 +119,8 @@ def _merge_field(known: pa.Field, new: pa.Field, part: Part, warn: Callable[[str
                 "before it: give it one type"
             ) from None
     warn(f"column {known.name!r} holds values of several types, so it is read as text")
-    return pa.field(known.name, pa.string())
+    nests = any(is_json(field) or pa.types.is_nested(field.type) for field in (known, new))
+    return json_field(known.name) if nests else pa.field(known.name, pa.string())
 
 
 def _partition_fields(parts: Sequence[Part]) -> list[pa.Field]:

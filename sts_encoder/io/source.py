@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator, Sequence
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -10,13 +11,14 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.batches import gather, take_rows
-from sts_encoder.io.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column, list_names
 from sts_encoder.io.files import STDIN, file_parts, is_stream, stream_parts
 from sts_encoder.io.formats.names import format_of, stem_of
 from sts_encoder.io.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
 from sts_encoder.io.listing import InputFile, list_files, split_glob
 from sts_encoder.io.locations import Location
-from sts_encoder.io.memory import to_table
+from sts_encoder.io.memory import memory_part
+from sts_encoder.io.nested import split_path
 from sts_encoder.io.parts import Part, Spool, table_part
 from sts_encoder.io.schemas import conform, own_names, unify
 from sts_encoder.io.writers import TableWriter
@@ -42,6 +44,7 @@ class Source:
         self.schema = unify(parts, notes.append)
         self._parts = [part for part in parts if part.num_rows]
         self.num_rows = sum(part.num_rows for part in parts)
+        self._absent: set[str] = set()
         self._rejects = [row for reading in readings for row in reading.rejects]
         self.warnings = _summarise(list(dict.fromkeys(notes)), self._rejects)
 
@@ -76,14 +79,42 @@ class Source:
             row -= part.num_rows
         raise IndexError("no such row")
 
-    def require(self, columns: Iterable[str]) -> None:
-        """Refuses a file that lacks one of these columns, which would otherwise read as null."""
+    def warn(self, message: str) -> None:
+        if message not in self.warnings:
+            self.warnings.append(message)
+
+    def with_keys(self, keys: Iterable[str], unless_all: Sequence[str] = ()) -> "Source":
+        """Records leave out what they lack, so here these keys are columns even if no record has them.
+
+        Records that lack every key in `unless_all` are of another kind, and get none of those.
+        """
+        absent = [key for key in dict.fromkeys(keys) if split_path(self.schema.names, key) is None]
+        if set(unless_all) <= set(absent):
+            absent = [key for key in absent if key not in unless_all]
+        if not absent or not all(part.keyed for part in self._parts):
+            return self
+        source = copy(self)
+        source.schema = pa.schema([*self.schema, *(pa.field(key, pa.null()) for key in absent)])
+        source.warnings, source._absent = list(self.warnings), {*self._absent, *absent}
+        if self.num_rows:
+            source.warn(f"{self.name}: no record has the key {list_names(absent)}, so it is read as null")
+        return source
+
+    def require(self, columns: Iterable[str], *, any_key: bool = False) -> None:
+        """Refuses a file that lacks one of these columns, which would otherwise read as null.
+
+        With `any_key`, a file of records needs only one of them.
+        """
+        wanted = set(columns) - self._absent
         missing: dict[str, set[str]] = {}
         for part in self._parts:
             present = own_names(part, self.schema).keys() | dict(part.partition).keys()
-            missing[part.file] = missing.get(part.file, set(columns)) - present
+            missing[part.file] = missing.get(part.file, wanted) - present
+        keyed = {part.file for part in self._parts if part.keyed and any_key}
         for file, names in missing.items():
-            if names:
+            if names and file in keyed and names < wanted:
+                self.warn(f"{file}: no record has the key {list_names(sorted(names))}, so it is read as null")
+            elif names:
                 raise InputError(
                     f"{file} has no column {min(names)!r}, unlike the other files: move it away, "
                     "or choose the files with a glob"
@@ -137,7 +168,7 @@ def open_source(
     if isinstance(data, Source):
         return data
     if not isinstance(data, str | os.PathLike | Location):
-        return Source("data", [table_part("the data", to_table(data))])
+        return Source("data", [memory_part(data)])
     options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
     if not isinstance(data, Location) and is_stream(path := os.fspath(data)):
         reading = Reading("stdin" if path == STDIN else path, options, expected)

@@ -11,7 +11,7 @@ from sts_encoder.cli.startup import load_arrow_without_pandas
 @click.command()
 @options.input_path()
 @click.option("--output", metavar="PATH", required=True, help="The Parquet file to write.")
-@options.columns
+@options.corpus
 @options.model
 @options.reading
 @options.overwrite
@@ -22,6 +22,10 @@ def command(
     output: str,
     text_column: tuple[str, ...],
     id_column: str | None,
+    row_ids: bool,
+    role: tuple[str, ...],
+    clean: tuple[str, ...],
+    mask: tuple[str, ...],
     model: str | None,
     overwrite: bool,
     quiet: bool,
@@ -44,7 +48,7 @@ def command(
     encoder = Encoder.load(model)
     with progress.stage("read"):
         corpus = Corpus.open(
-            input_path, text_column=text_column, id_column=id_column, options=ReadOptions(**reading)
+            input_path, text_column=text_column, role=role, clean=clean, mask=mask, id_column=id_column, row_ids=row_ids, options=ReadOptions(**reading)
         )
     for warning in corpus.source.warnings:
         progress.warn(warning)

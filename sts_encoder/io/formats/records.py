@@ -8,7 +8,7 @@ from typing import Any
 import pyarrow as pa
 
 from sts_encoder.io import limits
-from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN
+from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN, json_field
 from sts_encoder.io.formats.decoding import has_undecoded, undecoded_reason
 from sts_encoder.io.formats.options import Reading
 from sts_encoder.io.schemas import as_json_text, is_storable
@@ -45,18 +45,19 @@ def records_batch(records: Sequence[Record], reading: Reading) -> pa.RecordBatch
     limits.check_column_count(len(names), reading.file)
     names = names or {DEFAULT_TEXT_COLUMN: None}
     columns = [_column(name, [record.get(name) for record in records], reading) for name in names]
-    return pa.record_batch(columns, list(names))
+    fields, arrays = zip(*columns, strict=True)
+    return pa.record_batch(list(arrays), schema=pa.schema(fields))
 
 
-def _column(name: str, values: list[Any], reading: Reading) -> pa.Array:
+def _column(name: str, values: list[Any], reading: Reading) -> tuple[pa.Field, pa.Array]:
     kinds = set(map(type, values)) - {type(None)}
     try:
         if (len(kinds) < 2 or kinds == {int, float}) and is_storable(kind := pa.infer_type(values)):
-            return pa.array(values, kind)
+            return pa.field(name, kind), pa.array(values, kind)
     except (pa.ArrowException, OverflowError):
         pass
     reading.warn(f"column {name!r} fits no one type, so it is read as text")
-    return as_json_text(values)
+    return json_field(name) if kinds & {dict, list} else pa.field(name, pa.string()), as_json_text(values)
 
 
 def _is_too_deep(value: object) -> bool:
