@@ -43,7 +43,7 @@ columns = together(
         "--text-column",
         metavar="NAME",
         multiple=True,
-        help="The column of text or chats, or a path like page.title; repeat to join several.  [default: text]",
+        help="The column of text or chats, or a path like a.b; repeat to join several.  [default: text]",
     ),
     click.option(
         "--id-column", metavar="NAME", help="The column of ids.  [default: id, else the row number]"

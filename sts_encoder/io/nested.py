@@ -91,17 +91,11 @@ def values_at(column: pa.Array, field: pa.Field, steps: Sequence[str]) -> list[A
     return [_walk(value, steps) for value in values] if steps else values
 
 
-def text_of(value: Any, roles: Collection[str] = ()) -> str | None:
-    """A chat's turns, or a list's items, a line each. `roles` are as `role_name` gives them."""
-    if value is None or isinstance(value, str):
-        return value
-    if isinstance(value, bytes):
-        return value.decode()
-    if isinstance(value, list):
-        return "\n".join(filter(None, (text_of(item, roles) for item in value)))
-    if (role := _role(value)) is not None:
-        return "\n".join(filter(None, _said(value))) if not roles or role in roles else None
-    return json.dumps(value, ensure_ascii=False, default=str)
+def pieces_of(value: Any, roles: Collection[str]) -> list[str] | None:
+    """The texts of a chat's turns, or of a list's items. `roles` are as `role_name` gives them."""
+    if value is None:
+        return None
+    return [text for item in (value if isinstance(value, list) else [value]) if (text := _text(item, roles))]
 
 
 def roles_in(value: Any) -> Iterator[str]:
@@ -121,6 +115,18 @@ def has_media(value: Any) -> bool:
 def role_name(role: str) -> str:
     role = role.strip().lower()
     return _SAME_ROLE.get(role, role)
+
+
+def _text(value: Any, roles: Collection[str] = ()) -> str | None:
+    if value is None or isinstance(value, str):
+        return value
+    if isinstance(value, bytes):
+        return value.decode()
+    if isinstance(value, list):
+        return "\n".join(pieces_of(value, roles) or [])
+    if (role := _role(value)) is not None:
+        return "\n".join(filter(None, _said(value))) if not roles or role in roles else None
+    return json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _is_turn(kind: pa.DataType) -> bool:
@@ -143,7 +149,7 @@ def _content(turn: dict[str, Any]) -> Any:
 
 def _said(turn: dict[str, Any]) -> Iterator[str | None]:
     content = _content(turn)
-    yield from map(_part_text, content) if isinstance(content, list) else [text_of(content)]
+    yield from map(_part_text, content) if isinstance(content, list) else [_text(content)]
     # Two chats may differ in nothing but the tool that is called. A call's id is random, and is left out.
     calls = turn.get("tool_calls")
     for call in [*(calls if isinstance(calls, list) else []), turn.get("function_call")]:
@@ -153,18 +159,18 @@ def _said(turn: dict[str, Any]) -> Iterator[str | None]:
 
 def _part_text(part: Any) -> str | None:
     if not isinstance(part, dict):
-        return text_of(part)
+        return _text(part)
     if part.get("type") == "tool_use":
         return _call_text(part.get("name"), part.get("input"))
     inner = part["text"] if part.get("text") is not None else part.get("content")
-    return "\n".join(filter(None, map(_part_text, inner))) if isinstance(inner, list) else text_of(inner)
+    return "\n".join(filter(None, map(_part_text, inner))) if isinstance(inner, list) else _text(inner)
 
 
 def _call_text(name: Any, arguments: Any) -> str:
     if isinstance(arguments, dict):
         # A struct has the keys of all rows, and a row's text must not depend on the others.
         arguments = {key: arguments[key] for key in sorted(arguments) if arguments[key] is not None}
-    return " ".join(filter(None, [text_of(name), text_of(arguments)]))
+    return " ".join(filter(None, [_text(name), _text(arguments)]))
 
 
 def _walk(value: Any, steps: Sequence[str]) -> Any:

@@ -81,18 +81,16 @@ class TextColumns:
 
     def of(self, rows: Rows, ids: pa.Array | None = None) -> pa.LargeStringArray:
         """One text per row, as it is compared. With `ids`, a text that is too long is refused by its id."""
-        texts = self.raw(rows)
-        if ids is not None:
-            check_text_lengths(texts, ids)
-        return self.cleaned(texts)
+        is_plain = not self.clean and not self.masks
+        if ids is not None or is_plain:
+            texts = self.raw(rows)
+            if ids is not None:
+                check_text_lengths(texts, ids)
+        return texts if is_plain else self._joined(rows)
 
     def raw(self, rows: Rows) -> pa.LargeStringArray:
-        """One text per row, before any cleaning. Several columns are joined by a newline, null as empty."""
-        texts = [self._column(rows, path) for path in self.columns]
-        if len(texts) == 1:
-            return texts[0]
-        newline = pa.scalar("\n", pa.large_string())
-        return pc.binary_join_element_wise(*texts, newline, null_handling="replace")
+        """One text per row, without cleaning. Several columns are joined by a newline, null as empty."""
+        return replace(self, clean=(), masks=())._joined(rows)
 
     def cleaned(self, texts: pa.LargeStringArray) -> pa.LargeStringArray:
         if not self.clean and not self.masks:
@@ -123,12 +121,18 @@ class TextColumns:
                 break
         return roles
 
+    def _joined(self, rows: Rows) -> pa.LargeStringArray:
+        texts = [self._column(rows, path) for path in self.columns]
+        if len(texts) == 1:
+            return texts[0]
+        return pc.binary_join_element_wise(*texts, _newline(), null_handling="replace")
+
     def _column(self, rows: Rows, path: str) -> pa.LargeStringArray:
         try:
             column, field, steps = _descend(rows, path)
             if steps or is_json(field) or pa.types.is_nested(field.type):
                 values = nested.values_at(column, field, steps)
-                return pa.array([nested.text_of(value, self.roles) for value in values], pa.large_string())
+                return self._lines([nested.pieces_of(value, self.roles) for value in values])
             texts = column.cast(pa.large_string())
             if isinstance(texts, pa.ChunkedArray):
                 texts = texts.combine_chunks()
@@ -138,7 +142,13 @@ class TextColumns:
             raise InputError(
                 f"column {path!r} holds values that are not UTF-8 text: repair them, or name another column"
             ) from None
-        return texts
+        return self.cleaned(texts)
+
+    def _lines(self, pieces: list[list[str] | None]) -> pa.LargeStringArray:
+        """Each turn is cleaned by itself, as each column is: a signature is known by standing at the end."""
+        lists = pa.array(pieces, pa.large_list(pa.large_string()))
+        lists = pa.LargeListArray.from_arrays(lists.offsets, self.cleaned(lists.values), mask=lists.is_null())
+        return pc.binary_join(lists, _newline())
 
 
 def resolve_text_columns(
@@ -150,6 +160,10 @@ def resolve_text_columns(
 def join_texts(rows: Rows, columns: Sequence[str]) -> pa.LargeStringArray:
     """The texts of these columns, with every turn and without cleaning."""
     return TextColumns(tuple(columns)).raw(rows)
+
+
+def _newline() -> pa.Scalar:
+    return pa.scalar("\n", pa.large_string())
 
 
 def _names(given: Any, flag: str) -> tuple[str, ...]:

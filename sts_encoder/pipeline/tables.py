@@ -8,6 +8,8 @@ import pyarrow.compute as pc
 from sts_encoder.io.columns import fold_name
 
 _CLASH_PREFIX = "dedup_"
+# What a verifier may add to `clusters`.
+_EVIDENCE = ("confidence", "overlap", "overlap_start", "overlap_end")
 
 
 def removal_columns(clusters: pa.RecordBatch, match_texts: pa.Array, has_ids: bool) -> dict[str, pa.Array]:
@@ -25,7 +27,7 @@ def removal_columns(clusters: pa.RecordBatch, match_texts: pa.Array, has_ids: bo
     if "reference_id" in clusters.schema.names:
         columns["reference_id"] = clusters["reference_id"]
         columns["reference_text"] = pc.if_else(is_reference, match_texts, None)
-    return columns
+    return columns | {name: clusters[name] for name in _EVIDENCE if name in clusters.schema.names}
 
 
 def free_name(name: str, taken: Sequence[str], prefix: str = _CLASH_PREFIX) -> str:

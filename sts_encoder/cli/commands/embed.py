@@ -48,7 +48,14 @@ def command(
     encoder = Encoder.load(model)
     with progress.stage("read"):
         corpus = Corpus.open(
-            input_path, text_column=text_column, role=role, clean=clean, mask=mask, id_column=id_column, row_ids=row_ids, options=ReadOptions(**reading)
+            input_path,
+            text_column=text_column,
+            role=role,
+            clean=clean,
+            mask=mask,
+            id_column=id_column,
+            row_ids=row_ids,
+            options=ReadOptions(**reading),
         )
     for warning in corpus.source.warnings:
         progress.warn(warning)
