@@ -1,24 +1,32 @@
-"""A two-level quantiser: k-means regions, each cut into cells of a few hundred rows."""
+"""A tree of k-means centroids whose leaves, the cells, hold a few hundred rows each, however many there are.
+
+Regions are cut into cells. In a large corpus they are cut into districts first, so routing stays cheap.
+"""
 
 import math
-from dataclasses import dataclass, fields
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 
 from sts_encoder.machine import map_on_threads
 from sts_encoder.native import Kernel
+from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.rows import Rows, as_halves, lowest_hashes
 
 CELL_ROWS = 256
 SAMPLES_PER_CELL = 24
 SAMPLES_PER_REGION = 40
-MAX_CELLS = 16384
+TWO_LEVEL_CELLS = 16384  # more cells than these get districts
+DISTRICT_CELLS = 64  # at least; the three levels grow alike once this is the cube root
 HOT_CELL = 3  # a cell with this many times its share of the sample is split
 ITERATIONS = 6
 NEAR_REGIONS = 12
 NEAR_PROBES = 24  # found through the nearest regions; further probes compare with every cell
+FAR_DISTRICTS = 256  # or, where there are districts, with the cells of so many
 ROUTE_BATCH = 8192
+DISTRICT_VISITS = 1 << 22  # routed together, so that each district's centroids serve many
 
 _kernel = Kernel("neighbours/route")
 
@@ -28,25 +36,42 @@ def training_size(row_count: int) -> int:
     return min(row_count, _cell_count(row_count) * SAMPLES_PER_CELL)
 
 
+def district_count(row_count: int) -> int:
+    """How many districts so many rows get; 0 if two levels do."""
+    cells = _cell_count(row_count)
+    return 0 if cells <= TWO_LEVEL_CELLS else cells // max(DISTRICT_CELLS, round(cells ** (1 / 3)))
+
+
 @dataclass(frozen=True)
 class Cells:
-    """Region `r` holds `centroids[starts[r]:starts[r + 1]]`. `centre` and `scale` turn vectors into bytes."""
+    """Region `r` holds `centroids[starts[r]:starts[r + 1]]`. `centre` and `scale` turn vectors into bytes.
+
+    If there are `districts`, `starts` cuts those, and `district_starts` cuts the centroids.
+    """
 
     centre: np.ndarray
     scale: np.ndarray
     regions: np.ndarray
     centroids: np.ndarray
     starts: np.ndarray
+    districts: np.ndarray | None = None
+    district_starts: np.ndarray | None = None
 
     def __post_init__(self) -> None:
         # Stored cells come through here, and the kernel trusts them.
-        dimensions = len(self.centre)
-        if not (
-            [array.dtype for array in self.arrays().values()] == ["f4", "f4", "f2", "f2", "i8"]
-            and self.regions.shape[1:] == self.centroids.shape[1:] == (dimensions,)
-            and self.starts.shape == (len(self.regions) + 1,)
-            and 0 == self.starts[0] < self.starts[-1] == len(self.centroids)
-            and (np.diff(self.starts) > 0).all()
+        levels = [(self.regions, self.starts, self.centroids)]
+        if self.districts is not None and self.district_starts is not None:
+            levels = [
+                (self.regions, self.starts, self.districts),
+                (self.districts, self.district_starts, self.centroids),
+            ]
+        types = ["f4", "f4", "f2", "f2", "i8", *["f2", "i8"] * (len(levels) - 1)]
+        if [array.dtype for array in self.arrays().values()] != types or not all(
+            parents.shape[1:] == children.shape[1:] == self.centre.shape
+            and starts.shape == (len(parents) + 1,)
+            and 0 == starts[0] < starts[-1] == len(children)
+            and (np.diff(starts) > 0).all()
+            for parents, starts, children in levels
         ):
             raise ValueError("the arrays do not describe cells")
 
@@ -55,7 +80,7 @@ class Cells:
 
     def arrays(self) -> dict[str, np.ndarray]:
         """What to store; `Cells(**arrays)` brings it back."""
-        return {field.name: getattr(self, field.name) for field in fields(self)}
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     @classmethod
     def fit(cls, rows: Rows, among: np.ndarray | None = None) -> Self:
@@ -66,21 +91,46 @@ class Cells:
     @classmethod
     def train(cls, sample: np.ndarray, row_count: int) -> Self:
         """Cells for `row_count` rows, from the vectors of the `training_size` rows with the lowest hashes."""
-        sample, cells = as_halves(sample), _cell_count(row_count)
+        sample, districts = as_halves(sample), district_count(row_count)
+        if not districts:
+            return cls.two_levels(sample, _cell_count(row_count))
+        top = cls.two_levels(sample[: districts * SAMPLES_PER_CELL], districts)
+        members, starts = sort_by_bucket(np.arange(len(sample)), top.route(sample, 1).ravel(), len(top))
+        each = np.split(members, starts[1:-1])
+        parts = list(map_on_threads(lambda rows: top.cut(sample[rows], row_count), each))
+        return top.divided(np.concatenate(parts), list(map(len, parts)))
+
+    @classmethod
+    def two_levels(cls, sample: np.ndarray, cells: int) -> Self:
+        """About so many cells, or districts to be, from `SAMPLES_PER_CELL` vectors for each."""
         region_count = min(2 * math.isqrt(cells), cells)
         first = sample[: SAMPLES_PER_REGION * region_count].astype(np.float64)
         centre = first.mean(axis=0).astype(np.float32)
         scale = np.array([32 / max(np.sqrt(first.var(axis=0).mean()), 1e-8)], np.float32)
-
-        def cluster(vectors: np.ndarray, share: float) -> np.ndarray:
-            points = np.clip(np.rint((vectors.astype(np.float32) - centre) * scale), -128, 127)
-            return (_centroids(points, share) / scale + centre).astype(np.float16)
-
-        regions = cluster(first, len(first) / region_count)
+        regions = _cluster(first, len(first) / region_count, centre, scale)
         homes = cls(centre, scale, regions[:1], regions, np.array([0, len(regions)])).route(sample, 1)[:, 0]
         used = np.unique(homes)
-        parts = list(map_on_threads(lambda r: cluster(sample[homes == r], len(sample) / cells), used))
+        share = len(sample) / cells
+        parts = list(map_on_threads(lambda r: _cluster(sample[homes == r], share, centre, scale), used))
         return cls(centre, scale, regions[used], np.concatenate(parts), np.cumsum([0, *map(len, parts)]))
+
+    def cut(self, sample: np.ndarray, row_count: int) -> np.ndarray:
+        """The cells of a district to be, from its part of the training sample, in the order of the hashes."""
+        share = training_size(row_count) / _cell_count(row_count)
+        return _cluster(sample, share, self.centre, self.scale) if len(sample) else sample
+
+    def divided(self, centroids: np.ndarray, sizes: Sequence[int] | np.ndarray) -> Self:
+        """These cells as districts, each cut into so many of the `centroids`. Empty ones are left out."""
+        used = np.flatnonzero(sizes)
+        starts = np.searchsorted(used, self.starts)
+        return replace(
+            self,
+            regions=self.regions[np.diff(starts) > 0],
+            starts=np.unique(starts),
+            districts=self.centroids[used],
+            district_starts=np.concatenate([[0], np.cumsum(sizes)[used]]),
+            centroids=centroids,
+        )
 
     def route(self, vectors: np.ndarray, probes: int, rows: np.ndarray | None = None) -> np.ndarray:
         """The int32 cells to probe for each vector, its home first; -1 past the last and outside `rows`.
@@ -89,24 +139,42 @@ class Cells:
         """
         routes = np.full((len(vectors), probes), -1, np.int32)
         rows = np.arange(len(vectors)) if rows is None else rows
+        step = ROUTE_BATCH
+        if self.districts is not None:
+            step = DISTRICT_VISITS // (NEAR_REGIONS if probes <= NEAR_PROBES else FAR_DISTRICTS)
 
         def fill(start: int) -> None:
-            batch = rows[start : start + ROUTE_BATCH]
+            batch = rows[start : start + step]
             routes[batch] = self._route_batch(as_halves(vectors[batch], len(self.centre)), probes)
 
-        for _ in map_on_threads(fill, range(0, len(rows), ROUTE_BATCH)):
+        # A batch through districts is large, and spreads its own work over the cores.
+        for _ in (map_on_threads if self.districts is None else map)(fill, range(0, len(rows), step)):
             pass
         return routes
 
     def _route_batch(self, vectors: np.ndarray, probes: int) -> np.ndarray:
-        near = self._rank(vectors, NEAR_REGIONS, min(probes, NEAR_PROBES))
+        rank = self._rank if self.districts is None else self._rank_through_districts
+        near = rank(vectors, NEAR_REGIONS, min(probes, NEAR_PROBES))
         if probes <= NEAR_PROBES:
             return near
-        far = self._rank(vectors, len(self.regions), probes)
+        far = rank(vectors, len(self.regions) if self.districts is None else FAR_DISTRICTS, probes)
         for taken in near.T:
             far[far == taken[:, None]] = -1
         both = np.hstack([near, far])
         return np.take_along_axis(both, (both < 0).argsort(axis=1, kind="stable")[:, :probes], axis=1)
+
+    def _rank_through_districts(self, vectors: np.ndarray, districts: int, probes: int) -> np.ndarray:
+        """The nearest cells of the nearest districts, which is a search in buckets like any other."""
+        assert self.districts is not None and self.district_starts is not None
+        top = Cells(self.centre, self.scale, self.regions, self.districts, self.starts)
+        visited, best = top.route(vectors, districts), Nearest(len(vectors), probes, 0)
+        buckets = Buckets.numbered(self.centroids, np.arange(len(self)), self.district_starts)
+        # The nearest district comes first, since its cells let the kernel pass over most others.
+        for some in (visited[:, :1], visited[:, 1:]):
+            buckets.improve(best, vectors, np.nonzero(some >= 0)[0], some[some >= 0])
+        found, ranked = best.pairs(), np.full((len(vectors), probes), -1, np.int32)
+        ranked[found.a, found.ranks()] = found.b
+        return ranked
 
     def _rank(self, vectors: np.ndarray, regions: int, probes: int) -> np.ndarray:
         best = np.empty((len(vectors), probes), np.uint64)
@@ -117,7 +185,12 @@ class Cells:
 
 
 def _cell_count(row_count: int) -> int:
-    return min(max(row_count // CELL_ROWS, 1), MAX_CELLS)
+    return max(row_count // CELL_ROWS, 1)
+
+
+def _cluster(vectors: np.ndarray, share: float, centre: np.ndarray, scale: np.ndarray) -> np.ndarray:
+    points = np.clip(np.rint((vectors.astype(np.float32) - centre) * scale), -128, 127)
+    return (_centroids(points, share) / scale + centre).astype(np.float16)
 
 
 def _centroids(points: np.ndarray, share: float) -> np.ndarray:
