@@ -4,19 +4,29 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 _RUNS_SHOWN = 5
+_BEGUN_BY_FIRST_RELEASE = (
+    "",
+    "This state was begun by release 0.1, which could merge distinct rows that share a prompt, a",
+    "template or other long text. Its verdicts and cluster ids stand, and new rows get the corrected",
+    "rule. If those deletions are in doubt, begin afresh: run the whole corpus, removed rows included,",
+    "with the settings above into an empty --state folder. Cluster ids may then differ.",
+)
 
 
-def night_lines(night: Mapping[str, Any]) -> Iterator[str]:
+def run_lines(run: Mapping[str, Any]) -> Iterator[str]:
     """From the `state` part of run.json."""
     counts = ", ".join(
-        f"{night[name]:,} {name}" for name in ("new", "known", "edited", "forgotten") if night[name]
+        f"{run[name]:,} {name}" for name in ("new", "known", "edited", "forgotten") if run[name]
     )
-    if night["new"] or night["edited"] or night["forgotten"]:
-        yield f"Run {night['run']} of the state: {counts}; it now holds {counted(night['rows'], 'row')}"
+    if run["new"] or run["edited"] or run["forgotten"]:
+        yield f"Run {run['run']} of the state: {counts}; it now holds {counted(run['rows'], 'row')}"
     else:
-        yield f"Nothing new: the state stays at run {night['run']}, with {counted(night['rows'], 'row')}"
-    if night["cluster_changes"]:
-        yield f"{counted(night['cluster_changes'], 'row')} changed or lost a cluster id: see changes.parquet"
+        yield f"Nothing new: the state stays at run {run['run']}, with {counted(run['rows'], 'row')}"
+    if run["cluster_changes"]:
+        yield f"{counted(run['cluster_changes'], 'row')} changed or lost a cluster id: see changes.parquet"
+
+
+night_lines = run_lines
 
 
 def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
@@ -30,18 +40,25 @@ def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
         and f"{info['outdated_entries']:,} entries, which compact erases",
         "model": info["model_fingerprint"],
         "threshold": f"{settings['threshold']:g}" + ", every pair compared" * settings["exact"],
+        "match": " ".join(
+            [settings["match"], *(f"{name}={each}" for name, each in settings["options"].items() if each)]
+        ),
         "keep": settings["keep"],
         "guard": f"version {info['guard_version']}" if settings["guard"] else "off",
         "text": ", ".join(settings["text_column"]) + f" (normaliser version {info['normaliser_version']})",
         "id": settings["id_column"],
         "group by": ", ".join(settings["group_by"]),
+        "changes": info["undelivered_changes"]
+        and f"{info['undelivered_changes']:,} may have reached no output; the next run lists them",
         "cells": info["cells"] and f"{info['cells']:,}",
-        "recall": recall and f"{recall:.3f}, from {info['recall_pairs']:,} pairs sampled on recent nights",
+        "recall": recall and f"{recall:.3f}, from {info['recall_pairs']:,} pairs sampled in recent runs",
     }
     yield from (f"{name:<10} {value}" for name, value in facts.items() if value)
     for run in info["runs"][-_RUNS_SHOWN:]:
         counts = ", ".join(f"{run[name]:,} {name}" for name in ("new", "edited", "forgotten") if run[name])
         yield f"run {run['run']:<6} {run['time']}  {run['input']}: {counts}"
+    if info["first_format_version"] == 1:
+        yield from _BEGUN_BY_FIRST_RELEASE
 
 
 def change_line(change: Mapping[str, Any]) -> str:

@@ -1,6 +1,5 @@
 """A model on disk: JSON, safetensors and word lists, each checked against the manifest. No pickle."""
 
-import hashlib
 import json
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,10 +10,16 @@ import safetensors.numpy
 from safetensors import SafetensorError
 
 from sts_encoder.errors import InputError
+from sts_encoder.store.disk import write_bytes
+from sts_encoder.store.manifest import ALTERED, Format, sha256, size_of
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
 WEIGHTS = "weights.safetensors"
+
+_FORMAT = Format(
+    "model", MANIFEST, FORMAT_VERSION, "`sts train` or `sts adapt`", "copy or train the model again"
+)
 
 
 @dataclass(frozen=True)
@@ -47,19 +52,17 @@ def write_model(
         if contents[f"{name}.txt"].count(b"\n") != len(words):
             raise InputError(f"the model's {name} hold a line break, which a word list cannot store")
     manifest: dict[str, Any] = {
-        "format": "sts-encoder/model",
-        "format_version": FORMAT_VERSION,
         "architecture": architecture,
         "threshold": threshold,
         "config": config,
-        "files": {name: hashlib.sha256(content).hexdigest() for name, content in contents.items()},
+        "files": {name: sha256(content) for name, content in contents.items()},
         "about": about,
     }
     manifest["fingerprint"] = _fingerprint(manifest)
-    contents[MANIFEST] = (json.dumps(manifest, indent=2) + "\n").encode()
+    contents[MANIFEST] = _FORMAT.dump(manifest)
     folder.mkdir(parents=True, exist_ok=True)
     for name, content in contents.items():
-        (folder / name).write_bytes(content)
+        write_bytes(folder / name, content)
 
 
 def read_model(folder: Path) -> StoredModel:
@@ -71,7 +74,7 @@ def read_model(folder: Path) -> StoredModel:
             Path(name).stem: content.decode().split("\n")[:-1] for name, content in contents.items()
         }
     except (KeyError, SafetensorError, UnicodeDecodeError) as error:
-        raise _damaged(folder, repr(error)) from None
+        raise _FORMAT.damaged(folder, repr(error)) from None
     return StoredModel(
         folder,
         manifest["architecture"],
@@ -87,43 +90,27 @@ def read_model(folder: Path) -> StoredModel:
 
 def _read_manifest(folder: Path) -> dict[str, Any]:
     path = folder / MANIFEST
-    if not path.is_file():
-        raise InputError(f"{folder} holds no {MANIFEST}: name a folder that `sts train` or `sts adapt` wrote")
-    try:
-        manifest: dict[str, Any] = json.loads(path.read_bytes())
-        version = manifest["format_version"]
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise _damaged(path, "it is not a model's manifest") from None
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version!r} and this release reads {FORMAT_VERSION}: "
-            "upgrade sts-encoder"
-        )
     types = {"architecture": str, "threshold": float | int, "config": dict, "files": dict, "about": dict}
-    for key, expected in types.items():
-        if not isinstance(manifest.get(key), expected):
-            raise _damaged(path, f"{key} is missing or of the wrong type")
-    if not 0 < manifest["threshold"] <= 1:
-        raise _damaged(path, f"its threshold {manifest['threshold']} lies outside (0, 1]")
-    if manifest.get("fingerprint") != _fingerprint(manifest):
-        raise _damaged(path, "its settings do not match its fingerprint")
+    with _FORMAT.parsed(_FORMAT.load(folder), folder) as manifest:
+        for key, expected in types.items():
+            if not isinstance(manifest.get(key), expected):
+                raise _FORMAT.damaged(path, f"{key} is missing or of the wrong type")
+        if not 0 < manifest["threshold"] <= 1:
+            raise _FORMAT.damaged(path, f"its threshold {manifest['threshold']} lies outside (0, 1]")
+        if manifest.get("fingerprint") != _fingerprint(manifest):
+            raise _FORMAT.damaged(path, "its settings do not match its fingerprint")
     return manifest
 
 
 def _read_checked(folder: Path, name: str, digest: str) -> bytes:
     path = folder / name
-    if Path(name).name != name or not path.is_file():
-        raise _damaged(folder, f"{name} is missing")
+    _FORMAT.check_size(path, size_of(path) if Path(name).name == name else None)
     content = path.read_bytes()
-    if hashlib.sha256(content).hexdigest() != digest:
-        raise _damaged(path, "its checksum differs, so it was truncated or altered")
+    if sha256(content) != digest:
+        raise _FORMAT.damaged(path, ALTERED)
     return content
 
 
 def _fingerprint(manifest: dict[str, Any]) -> str:
     decisive = [manifest[key] for key in ("architecture", "config", "files")]
-    return hashlib.sha256(json.dumps(decisive, sort_keys=True).encode()).hexdigest()[:16]
-
-
-def _damaged(path: Path, cause: str) -> InputError:
-    return InputError(f"{path} is damaged: {cause}; copy or train the model again")
+    return sha256(json.dumps(decisive, sort_keys=True).encode())[:16]

@@ -8,17 +8,12 @@ from pathlib import Path
 from sts_encoder.errors import InputError
 from sts_encoder.io.files import STDIN
 from sts_encoder.io.listing import split_glob, visible_files, would_read
-from sts_encoder.io.locations import Location, PathLike, first_line
-from sts_encoder.io.markers import UNFINISHED, is_marker
 from sts_encoder.io.source import Source
-from sts_encoder.io.staging import (
-    STAGING_SUFFIX,
-    move_into_place,
-    move_remote_folder,
-    staging_area,
-    upload_file,
-    upload_folder,
-)
+from sts_encoder.store.disk import naming
+from sts_encoder.store.locations import Location, PathLike, first_line
+from sts_encoder.store.markers import STAGING_SUFFIX, UNFINISHED, is_marker
+from sts_encoder.store.remote import PREVIOUS, move_remote_folder, upload_file, upload_folder
+from sts_encoder.store.staging import move_into_place, staging_area, standing_for
 
 Input = Source | Location | PathLike | None
 
@@ -44,9 +39,11 @@ class OutputFile:
         """Yields a local path to write, which becomes the output if the block ends without an error."""
         with staging_area(self.location) as area:
             file = area / self.location.name
-            yield file
-            self._check()
-            (move_into_place if self.location.is_local else upload_file)(file, self.location)
+            with standing_for(file, self.location):
+                yield file
+                with naming(self.location):
+                    self._check()
+                    (move_into_place if self.location.is_local else upload_file)(file, self.location)
 
     def _check(self) -> None:
         if self.location.is_folder():
@@ -76,13 +73,13 @@ class OutputFolder:
         """
         with staging_area(self.location) as area:
             folder = area / "output"
-            folder.mkdir()
-            yield folder
-            self._check()
-            if self.location.is_local:
-                move_into_place(folder, self.location, last=self._marker)
-            else:
-                upload_folder(folder, self.location, last=self._marker)
+            with standing_for(folder, self.location):
+                folder.mkdir()
+                yield folder
+                with naming(self.location):
+                    self._check()
+                    publish = move_into_place if self.location.is_local else upload_folder
+                    publish(folder, self.location, self._marker)
 
     def publish(self, built: Location) -> None:
         """Makes the output of a folder that other machines built on the output's own store."""
@@ -100,12 +97,12 @@ class OutputFolder:
         if not self.location.is_folder():
             raise InputError(f"{self.location} is a file: name a folder as --output")
         names = {child.base_name for child in self.location.children()}
-        if all(name.endswith(STAGING_SUFFIX) for name in names):
-            return
-        if is_marker(self.location / self._marker):
+        if is_marker(self.location / self._marker) or (
+            PREVIOUS in names and is_marker(self.location / PREVIOUS / self._marker)
+        ):
             if not self._overwrite:
                 raise _already_there(self.location)
-        elif UNFINISHED not in names:
+        elif UNFINISHED not in names and not all(name.endswith(STAGING_SUFFIX) for name in names):
             raise InputError(
                 f"{self.location} already exists and is not an output of this command, so even --overwrite "
                 "leaves it alone: choose another --output, or delete the folder yourself"

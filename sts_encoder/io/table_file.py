@@ -7,11 +7,12 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.formats.names import format_of, is_compressed, stem_of
-from sts_encoder.io.locations import PathLike
 from sts_encoder.io.outputs import Input, OutputFile
 from sts_encoder.io.source import Source
 from sts_encoder.io.writers import WRITTEN_FORMATS, TableWriter
 from sts_encoder.progress import Progress
+from sts_encoder.store.locations import PathLike
+from sts_encoder.store.remote import delete_file
 
 
 class TableFile:
@@ -45,24 +46,22 @@ class TableFile:
         progress: Progress,
     ) -> None:
         """Writes the table, and beside it, as `<stem>.rejects.csv`, the rows that `source` skipped."""
+        rejects = self.location.sibling(f"{stem_of(self.location.name)}.rejects.csv")
         with self._file.staged() as file:
             with TableWriter(file, schema, self.format, raw_csv=self._raw_csv) as writer:
                 _write_beside(writer, batches)
-            self._write_rejects(source, progress)
+            if source.rejects.num_rows:
+                with OutputFile(rejects, overwrite=self._overwrite, inputs=[source]).staged() as skipped:
+                    source.save_rejects(skipped)
+                progress.warn(f"the skipped rows are in {rejects}")
+        is_stale = self._overwrite and not source.rejects.num_rows and rejects.exists()
+        if is_stale and all(each.uri != rejects.uri for each in source.files):
+            delete_file(rejects)
         if writer.escaped_cells:
             progress.warn(
                 f"put an apostrophe before {writer.escaped_cells:,} cells that a spreadsheet would run as "
                 "formulas; --raw-csv turns that off"
             )
-
-    def _write_rejects(self, source: Source, progress: Progress) -> None:
-        place = self.location.sibling(f"{stem_of(self.location.name)}.rejects.csv")
-        if source.rejects.num_rows:
-            with OutputFile(place, overwrite=self._overwrite, inputs=[source]).staged() as file:
-                source.save_rejects(file)
-            progress.warn(f"the skipped rows are in {place}")
-        elif self._overwrite and place.exists() and all(file.uri != place.uri for file in source.files):
-            place.filesystem.delete_file(place.path)
 
 
 def _write_beside(writer: TableWriter, batches: Iterable[pa.RecordBatch | pa.Table]) -> None:

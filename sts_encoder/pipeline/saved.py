@@ -1,16 +1,18 @@
 """A finished run's folder, opened again."""
 
-import json
 from dataclasses import dataclass, fields
 from typing import Any, Self
 
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location, ReadOptions, Source, open_source
-from sts_encoder.io.locations import PathLike
 from sts_encoder.pipeline.job import RUN_FILE
 from sts_encoder.pipeline.settings import Settings
-from sts_encoder.pipeline.summary import RUN_FORMAT, RUN_FORMAT_VERSION
+from sts_encoder.pipeline.summary import RUN_FORMAT_VERSION
+from sts_encoder.store.locations import PathLike
+from sts_encoder.store.manifest import Format
 
+_FORMAT = Format("run", RUN_FILE, RUN_FORMAT_VERSION, "a finished sts dedup", "run sts dedup again")
+_FIRST_SETTINGS = {"threshold", "keep", "linkage", "unit", "exact", "guard", "group_by", "only_against"}
 _ROW_COUNTS = {"kept": "kept", "removed": "removed", "clusters": "rows", "pairs": "pairs"}
 
 
@@ -25,24 +27,22 @@ class SavedRun:
     def open(cls, path: PathLike) -> Self:
         location = Location.of(path)
         if not location.is_folder() or not (location / RUN_FILE).exists():
-            raise InputError(
-                f"{location} holds no {RUN_FILE}: name the output folder of a finished sts dedup"
-            )
-        try:
-            with (location / RUN_FILE).open() as file:
-                run = cls(location, json.loads(file.read()))
+            raise _FORMAT.absent(location)
+        with (location / RUN_FILE).open() as file, _FORMAT.parsed(file.read(), location) as summary:
+            run = cls(location, summary)
             run._check()
-        except InputError:
-            raise
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise InputError(f"{location / RUN_FILE} is damaged: run sts dedup again") from None
         return run
 
     @property
     def settings(self) -> Settings:
-        stored = {each.name: self.summary["settings"][each.name] for each in fields(Settings)}
-        stored["group_by"] = tuple(stored["group_by"])
-        return Settings(**stored)
+        """Those that an earlier release did not have are at their defaults."""
+        known = {each.name for each in fields(Settings)}
+        stored = {
+            name: self.summary["settings"][name] for name in known.intersection(self.summary["settings"])
+        }
+        return Settings(
+            **{name: tuple(each) if isinstance(each, list) else each for name, each in stored.items()}
+        )
 
     @property
     def text_columns(self) -> list[str]:
@@ -61,13 +61,8 @@ class SavedRun:
         return source
 
     def _check(self) -> None:
-        if self.summary["format"] != RUN_FORMAT:
-            raise ValueError("another kind of file")
-        if self.summary["format_version"] != RUN_FORMAT_VERSION:
-            raise InputError(
-                f"{self.location} has format version {self.summary['format_version']}, and this release "
-                f"reads {RUN_FORMAT_VERSION}: upgrade sts-encoder"
-            )
         wanted = {"threshold", "model_fingerprint", "pairs_thinned", "input", *_ROW_COUNTS.values()}
+        if not set(self.summary["settings"]) >= _FIRST_SETTINGS:
+            raise ValueError("incomplete")
         if any(self.settings.problems()) or not self.text_columns or not wanted <= self.summary.keys():
             raise ValueError("incomplete")

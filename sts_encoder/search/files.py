@@ -1,19 +1,19 @@
 """An index's files. Their sizes are checked when it opens, and each block of bytes before it is used."""
 
-import hashlib
 import json
 import zlib
 from collections.abc import Iterable
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
-from sts_encoder.errors import InputError
 from sts_encoder.machine import map_on_threads
+from sts_encoder.store.disk import naming, write_bytes
+from sts_encoder.store.manifest import Format, fields_of, size_of
 
-FORMAT = "sts-encoder/index"
 FORMAT_VERSION = 1
 MANIFEST = "index.json"
 MODEL = "model"
@@ -21,6 +21,16 @@ LAYOUT = "layout.safetensors"
 VECTORS = "vectors.f16"
 COPIES = "copies.i64"
 ROWS = "rows.arrows"
+
+FORMAT = Format(
+    "index",
+    MANIFEST,
+    FORMAT_VERSION,
+    maker="`sts index`",
+    remedy="copy the index again, or rebuild it with `sts index`",
+    canonical=partial(json.dumps, sort_keys=True),
+)
+damaged = FORMAT.damaged
 
 BLOCK_BYTES = 1 << 16
 CHECKED_AT_ONCE = 1 << 25  # a smaller file is checked whole when it opens
@@ -44,33 +54,17 @@ class Manifest:
     files: dict[str, dict[str, Any]]
 
     def write(self, folder: Path) -> None:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
-        (folder / MANIFEST).write_text(json.dumps({**content, "checksum": _digest(content)}, indent=2) + "\n")
+        write_bytes(folder / MANIFEST, FORMAT.dump(asdict(self)))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / MANIFEST
-        if not path.is_file():
-            raise InputError(f"{folder} holds no {MANIFEST}: name a folder that `sts index` wrote")
-        try:
-            content = json.loads(path.read_bytes())
-            version = content["format_version"]
-            if version == FORMAT_VERSION and content.pop("checksum") == _digest(content):
-                del content["format"], content["format_version"]
-                return cls(**content)
-        except (ValueError, KeyError, TypeError, RecursionError):
-            raise damaged(path, "it is not an index's manifest") from None
-        if version != FORMAT_VERSION:
-            raise InputError(
-                f"{path} has format version {version!r} and this release reads {FORMAT_VERSION}: "
-                "upgrade sts-encoder, or run `sts index` again"
-            )
-        raise damaged(path, "its checksum differs, so it was altered")
+        with FORMAT.parsed(FORMAT.load(folder), folder) as content:
+            return cls(**fields_of(content))
 
 
 def write_file(path: Path, pieces: Iterable[Any]) -> dict[str, Any]:
     """Writes buffers one after another, and returns the file's entry in the manifest."""
-    with path.open("wb") as file:
+    with naming(path), path.open("wb") as file:
         file.writelines(pieces)
     with path.open("rb") as file:
         sums = [zlib.crc32(block) for block in iter(lambda: file.read(BLOCK_BYTES), b"")]
@@ -82,11 +76,8 @@ class MappedFile:
 
     def __init__(self, folder: Path, name: str, manifest: Manifest) -> None:
         self.path = folder / name
-        if not self.path.is_file():
-            raise damaged(self.path, "it is missing")
-        entry, size = manifest.files[name], self.path.stat().st_size
-        if size != entry["bytes"]:
-            raise damaged(self.path, f"it has {size:,} bytes instead of {entry['bytes']:,}")
+        entry, size = manifest.files[name], manifest.files[name]["bytes"]
+        FORMAT.check_size(self.path, size_of(self.path), size)
         self.bytes = np.asarray(np.memmap(self.path, mode="r")) if size else np.zeros(0, np.uint8)
         self._sums = np.frombuffer(bytes.fromhex(entry["crc32"]), ">u4")
         self._checked = np.zeros(len(self._sums), bool)
@@ -111,11 +102,3 @@ class MappedFile:
     def _are_intact(self, blocks: np.ndarray) -> bool:
         sums = [zlib.crc32(self.bytes[start : start + BLOCK_BYTES].data) for start in blocks * BLOCK_BYTES]
         return np.array_equal(sums, self._sums[blocks])
-
-
-def damaged(path: Path, cause: str) -> InputError:
-    return InputError(f"{path} is damaged: {cause}; copy the index again, or rebuild it with `sts index`")
-
-
-def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, sort_keys=True).encode()).hexdigest()

@@ -1,8 +1,8 @@
 """A state's files. None ever changes: a commit writes new ones, swaps the manifest and erases the rest."""
 
-import errno
 import os
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
@@ -13,29 +13,44 @@ import pyarrow as pa
 import xxhash
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.errors import InputError, RunError
-from sts_encoder.io.locations import PathLike
-from sts_encoder.io.markers import UNFINISHED
+from sts_encoder.errors import InputError
 from sts_encoder.machine import map_on_threads
-from sts_encoder.state.lock import LOCK, local_path, locked
-from sts_encoder.state.manifest import DATA_FILE, MANIFEST, MODEL, Manifest, damaged
-
-_NEXT_MANIFEST = f"{MANIFEST}.next"
+from sts_encoder.state.bucket import Bucket, OvertakenError
+from sts_encoder.state.manifest import (
+    DATA_FILE,
+    FORMAT,
+    MANIFEST,
+    MODEL,
+    MODEL_FOLDER,
+    Manifest,
+    check_names,
+    damaged,
+)
+from sts_encoder.store.disk import NEXT_SUFFIX, flush, naming, replace_file
+from sts_encoder.store.locations import Location, PathLike
+from sts_encoder.store.locks import WAY_OUT, locked
+from sts_encoder.store.manifest import ALTERED, size_of
+from sts_encoder.store.markers import UNFINISHED
 
 
 class StateFolder:
-    """Opens a folder by checking every byte of it. `manifest` is None until the first commit."""
+    """Opens a folder by checking every byte of it. `manifest` is None until the first commit.
 
-    def __init__(self, path: Path) -> None:
-        self.path, self.label = path, str(path)
-        self.manifest = Manifest.read(path) if (path / MANIFEST).exists() else None
+    With a `bucket`, the state lives there, and `path` holds copies of its files.
+    """
+
+    def __init__(self, path: Path, bucket: Bucket | None = None) -> None:
+        self.path, self._bucket = path, bucket
+        self.place = bucket.place if bucket else Location.of(path)
+        self.label = self.place.label
+        self.manifest = self._committed()
         self._entries = dict(self.manifest.files) if self.manifest else {}
-        self._written = 0
+        self._written, self._mark = 0, bucket.mark if bucket else ""
         self._batches = dict(zip(self._entries, map_on_threads(self._open, list(self._entries)), strict=True))
 
     @property
     def model_path(self) -> Path:
-        return self.path / MODEL
+        return (self.path / next(name for name in self._entries if name.startswith(MODEL))).parent
 
     def read(self, name: str) -> pa.RecordBatch:
         return self._batches[name]
@@ -43,18 +58,21 @@ class StateFolder:
     def write(self, kind: str, batch: pa.RecordBatch) -> str:
         """Writes a file that is no part of the state until a committed manifest names it."""
         self._written += 1
-        name = f"{kind}-{self._next_generation:06}-{self._written:03}.arrow"
-        with pa.OSFile(str(self.path / name), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
+        name = f"{kind}-{self._next_generation:06}-{self._written:03}{self._mark}.arrow"
+        path = self.path / name
+        with naming(path), pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, batch.schema) as writer:
             writer.write_batch(batch)
         self._register(name)
         return name
 
     def write_model(self, encoder: Encoder) -> list[str]:
-        encoder.save(self.path / MODEL)
-        names = [f"{MODEL}/{file.name}" for file in sorted((self.path / MODEL).iterdir())]
+        folder = self.path / (f"{MODEL}-{self._next_generation:06}{self._mark}" if self._mark else MODEL)
+        with naming(folder):
+            encoder.save(folder)
+        names = [f"{folder.name}/{file.name}" for file in sorted(folder.iterdir())]
         for name in names:
             self._register(name)
-        _flush(self.path / MODEL)
+        flush(folder)
         return names
 
     def with_files(self, manifest: Manifest, names: Iterable[str]) -> Manifest:
@@ -63,129 +81,155 @@ class StateFolder:
         return replace(manifest, generation=self._next_generation, files=files)
 
     def commit(self, manifest: Manifest) -> None:
-        (self.path / _NEXT_MANIFEST).write_text(manifest.to_json())
-        _flush(self.path / _NEXT_MANIFEST)
-        _flush(self.path)
-        (self.path / _NEXT_MANIFEST).replace(self.path / MANIFEST)
-        _flush(self.path)
+        if self._bucket:
+            self._bucket.commit(manifest, self.path)
+            self._bucket.sweep()
+        else:
+            replace_file(self.path / MANIFEST, manifest.to_bytes())
         self.manifest = manifest
         self.sweep()
 
     def sweep(self) -> None:
         """Erases what the manifest does not name: files replaced, or left by a run that did not commit."""
         # Read afresh, because an interrupt may have come between a commit and our noting it.
-        named = Manifest.read(self.path).files if self.manifest or (self.path / MANIFEST).exists() else {}
-        ours = [
-            file
-            for file in self.path.iterdir()
-            if DATA_FILE.fullmatch(file.name) or file.name == _NEXT_MANIFEST
-        ]
-        strays = [file for file in ours if file.name not in named]
-        if strays:
+        manifest = self._committed()
+        named = {name.partition("/")[0] for name in manifest.files} if manifest else set()
+        if self.manifest and not manifest and not self._bucket:
+            raise damaged(self.path / MANIFEST, "it is missing")
+        if strays := [file for file in self.path.iterdir() if _is_ours(file.name) and file.name not in named]:
             # After a power cut, an older manifest must not come back to find its files gone.
-            _flush(self.path)
+            flush(self.path)
             for file in strays:
-                file.unlink()
-            _flush(self.path)
-        if not named and (self.path / MODEL).exists():
-            shutil.rmtree(self.path / MODEL)
+                shutil.rmtree(file) if file.is_dir() else file.unlink()
+            flush(self.path)
         (self.path / UNFINISHED).unlink(missing_ok=True)
 
     @property
     def _next_generation(self) -> int:
         return self.manifest.generation + 1 if self.manifest else 1
 
+    def _committed(self) -> Manifest | None:
+        if self._bucket:
+            return self._bucket.manifest
+        return Manifest.read(self.path) if (self.path / MANIFEST).exists() else None
+
     def _register(self, name: str) -> None:
-        _flush(self.path / name)
+        flush(self.path / name)
         self._entries[name] = _entry_of(_mapped(self.path / name))
 
     def _open(self, name: str) -> pa.RecordBatch | None:
-        path, expected = self.path / name, self._entries[name]
-        if not path.is_file():
-            raise damaged(path, "it is missing")
-        content = _mapped(path)
-        if content.size != expected["bytes"]:
-            raise damaged(path, f"it has {content.size:,} bytes instead of {expected['bytes']:,}")
+        if self._bucket:
+            self._bucket.check_listed(name, self._entries[name]["bytes"])
+            with suppress(InputError):
+                return self._checked(name)
+            self._bucket.fetch(name, self.path / name)
+        return self._checked(name)
+
+    def _checked(self, name: str) -> pa.RecordBatch | None:
+        place, expected = self.place / name, self._entries[name]
+        FORMAT.check_size(place, size_of(self.path / name), expected["bytes"])
+        content = _mapped(self.path / name)
         if _entry_of(content) != expected:
-            raise damaged(path, "its checksum differs, so it was altered")
+            raise damaged(place, ALTERED)
         if not DATA_FILE.fullmatch(name):
             return None
         try:
             batch = pa.ipc.open_file(content).get_batch(0)
             batch.validate(full=True)
         except (pa.ArrowException, OSError, ValueError):
-            raise damaged(path, "it is not an Arrow file") from None
+            raise damaged(place, "it is not an Arrow file") from None
         return batch
 
 
 @contextmanager
 def writing(place: PathLike, *, create: bool = False) -> Iterator[StateFolder]:
     """The folder, locked. Whatever the block writes and does not commit is erased."""
-    path = local_path(place)
-    _check_place(path, create)
+    found = _find(place, create)
+    path, bucket = (found.cache, found) if isinstance(found, Bucket) else (found, None)
     missing = [each for each in (path, *path.parents) if not each.exists()]
     try:
-        path.mkdir(parents=True, exist_ok=True)
-        with locked(path), _opened(path) as folder:
+        with naming(f"{path}, the cache of {bucket.place} (STS_CACHE moves it)" if bucket else path):
+            # The cache holds users' texts, which the store shows only to those with its keys.
+            path.mkdir(0o700 if bucket else 0o777, parents=True, exist_ok=True)
+        with locked(path, bucket.place.label if bucket else None), _opened(path, bucket) as folder:
             yield folder
-    except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
-            raise
-        raise RunError(
-            f"the disk is full; the state in {path} is whole: free some space and run again"
-        ) from None
     finally:
         with suppress(OSError):
             for each in missing:
                 each.rmdir()
 
 
-def existing(place: PathLike) -> Path:
-    path = local_path(place)
-    _check_place(path, create=False)
-    return path
+@contextmanager
+def reading(place: PathLike) -> Iterator[StateFolder]:
+    """The folder as last committed. Takes no lock, so it neither waits for a run nor stops one.
+
+    It passes the cache by, so that it is the store's own bytes that are checked.
+    """
+    with tempfile.TemporaryDirectory() as scratch:
+        yield _read_whole(place, Path(scratch))
 
 
-def reading(place: PathLike) -> StateFolder:
-    """The folder as last committed. Takes no lock, so it neither waits for a run nor stops one."""
-    path = existing(place)
+def read_manifest(place: PathLike) -> Manifest:
+    found = _find(place, create=False)
+    manifest = found.manifest if isinstance(found, Bucket) else Manifest.read(found)
+    assert manifest is not None
+    return manifest
+
+
+def _read_whole(place: PathLike, scratch: Path) -> StateFolder:
+    """Begins again whenever a commit takes a file away."""
     while True:
-        before = (path / MANIFEST).read_bytes()
+        found = _find(place, create=False)
+        if isinstance(found, Bucket):
+            with suppress(OvertakenError):
+                return StateFolder(scratch, found)
+            continue
+        before = (found / MANIFEST).read_bytes()
         try:
-            return StateFolder(path)
+            return StateFolder(found)
         except (InputError, FileNotFoundError):
-            if (path / MANIFEST).read_bytes() == before:
+            if (found / MANIFEST).read_bytes() == before:
                 raise
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[StateFolder]:
-    folder = StateFolder(path)
+def _opened(path: Path, bucket: Bucket | None) -> Iterator[StateFolder]:
+    if bucket:
+        bucket.check_conditional_writes()
+    folder = StateFolder(path, bucket)
     folder.sweep()
     try:
-        if folder.manifest is None:
+        if bucket:
+            bucket.sweep()
+        elif folder.manifest is None:
             # Tells the leavings of a killed first run from a state that has lost its manifest.
-            (path / UNFINISHED).touch()
-            _flush(path)
+            with naming(path / UNFINISHED):
+                (path / UNFINISHED).touch()
+            flush(path)
         yield folder
     finally:
         with suppress(OSError):
             folder.sweep()
 
 
-def _check_place(path: Path, create: bool) -> None:
+def _find(place: PathLike, create: bool) -> Path | Bucket:
+    """Refuses a store that cannot commit atomically, and a folder that holds something else."""
+    scheme, is_uri, _ = os.fspath(place).partition("://")
+    if is_uri and scheme not in ("file", "s3", "s3a", "s3n"):
+        raise InputError(f"a state cannot be committed atomically on {scheme}://: {WAY_OUT}")
+    location = Location.of(place)
+    if location.is_s3:
+        return Bucket(location, create=create)
+    path = Path(location.path)
     nearest = next(each for each in (path, *path.parents) if each.exists())
     if not nearest.is_dir():
         raise InputError(f"{nearest} is a file, and a state is a folder: name another place")
-    names = {each.name for each in path.iterdir()} - {LOCK, "lost+found"} if path.exists() else set()
-    if MANIFEST in names:
-        return
-    if UNFINISHED not in names and any(map(DATA_FILE.fullmatch, names)):
-        raise damaged(path / MANIFEST, "it is missing")
-    if not create:
-        raise InputError(f"there is no state in {path}: name a folder that sts dedup --state wrote")
-    if names and UNFINISHED not in names:
-        raise InputError(f"{path} holds other files and no state: name a new or empty folder as --state")
+    check_names(path, {each.name for each in path.iterdir()} if path.exists() else set(), create)
+    return path
+
+
+def _is_ours(name: str) -> bool:
+    return bool(DATA_FILE.fullmatch(name) or MODEL_FOLDER.fullmatch(name) or name == MANIFEST + NEXT_SUFFIX)
 
 
 def _mapped(path: Path) -> pa.Buffer:
@@ -195,11 +239,3 @@ def _mapped(path: Path) -> pa.Buffer:
 
 def _entry_of(content: pa.Buffer) -> dict[str, Any]:
     return {"bytes": content.size, "xxh3": xxhash.xxh3_64_hexdigest(content)}
-
-
-def _flush(path: Path) -> None:
-    descriptor = os.open(path, os.O_RDONLY)
-    try:
-        os.fsync(descriptor)
-    finally:
-        os.close(descriptor)

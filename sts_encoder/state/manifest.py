@@ -1,23 +1,38 @@
 """manifest.json: the one file whose replacement commits a state. It names and checks all the others."""
 
-import hashlib
 import json
 import re
 from dataclasses import asdict, dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any, Self
 
 from sts_encoder.errors import InputError
 from sts_encoder.match.guard import GUARD_VERSION
+from sts_encoder.store.locks import LOCK
+from sts_encoder.store.manifest import Format, check_version, fields_of
+from sts_encoder.store.markers import UNFINISHED
 from sts_encoder.text.normalise import NORMALISER_VERSION
 
-FORMAT = "sts-encoder/state"
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MODEL = "model"
-DATA_FILE = re.compile(r"(rows|keepers|cells|changes|fingerprints)-\d+-\d+\.arrow")
+KINDS = "rows|keepers|cells|changes|fingerprints"
+# On S3 the names end in a mark of the run that wrote them.
+DATA_FILE = re.compile(rf"({KINDS})-\d+-\d+(-[0-9a-f]+)?\.arrow")
+MODEL_FOLDER = re.compile(rf"{MODEL}(-\d+-[0-9a-f]+)?")
+FORMAT = Format(
+    "state",
+    MANIFEST,
+    FORMAT_VERSION,
+    maker="sts dedup --state",
+    remedy="restore the whole state from a backup, or start a new one by running the whole corpus into an "
+    "empty --state folder",
+    canonical=partial(json.dumps, separators=(",", ":")),
+)
+damaged = FORMAT.damaged
 
-_MODEL_FILE = re.compile(rf"{MODEL}/[^/]+")
+_MODEL_FILE = re.compile(rf"{MODEL_FOLDER.pattern}/[^/]+")
 
 
 @dataclass(frozen=True)
@@ -56,8 +71,10 @@ class Manifest:
     """`generation` counts commits and `serials` the rows ever added. `runs[n - 1]` describes run n.
 
     `request` identifies the input whose cluster changes are stored, so that a repeat can list them again.
+    While they are `undelivered`, no output is known to hold them, and any next run lists them.
     `files` holds each file's size and XXH3 digest. Parts are listed oldest first.
     `first_version` is the format version that the state was begun in, which no later commit changes.
+    `stored_version` is the one that this manifest was read in.
     """
 
     rules: Rules
@@ -65,9 +82,11 @@ class Manifest:
     normaliser_version: int = NORMALISER_VERSION
     guard_version: int = GUARD_VERSION
     first_version: int = FORMAT_VERSION
+    stored_version: int = field(default=FORMAT_VERSION, compare=False)
     generation: int = 0
     serials: int = 0
     request: str | None = None
+    undelivered: bool = False
     fit: Fit = field(default_factory=Fit)
     runs: list[dict[str, Any]] = field(default_factory=list)
     files: dict[str, dict[str, Any]] = field(default_factory=dict)
@@ -75,48 +94,35 @@ class Manifest:
     def names(self, kind: str) -> list[str]:
         return [name for name in self.files if name.startswith(kind)]
 
-    def to_json(self) -> str:
-        content = {"format": FORMAT, "format_version": FORMAT_VERSION, **asdict(self)}
-        return json.dumps(content | {"checksum": _digest(content)}, indent=1) + "\n"
+    def to_bytes(self) -> bytes:
+        return FORMAT.dump({name: each for name, each in asdict(self).items() if name != "stored_version"})
 
     @classmethod
     def read(cls, folder: Path) -> Self:
-        path = folder / MANIFEST
-        try:
-            content = json.loads(path.read_bytes())
-            if content["format"] != FORMAT:
-                raise InputError(f"{folder} is not a state, but another kind of folder: name another")
-            _check_version(path, "format", content["format_version"], FORMAT_VERSION)
-            if content.pop("checksum") != _digest(content):
-                raise damaged(path, "its checksum differs, so it was altered")
-            content.setdefault("first_version", content["format_version"])
-            del content["format"], content["format_version"]
-            manifest = cls(**content | {"rules": Rules(**content["rules"]), "fit": Fit(**content["fit"])})
-            _check_version(path, "normaliser", manifest.normaliser_version, NORMALISER_VERSION)
-            _check_version(path, "guard", manifest.guard_version, GUARD_VERSION)
+        return cls.parse(FORMAT.load(folder), folder)
+
+    @classmethod
+    def parse(cls, stored: bytes, folder: object) -> Self:
+        place = f"{folder}/{MANIFEST}"
+        with FORMAT.parsed(stored, folder) as content:
+            parts = {"rules": Rules(**content["rules"]), "fit": Fit(**content["fit"])}
+            versions = dict.fromkeys(("first_version", "stored_version"), content["format_version"])
+            manifest = cls(**versions | fields_of(content) | parts)
+            check_version(place, "normaliser", manifest.normaliser_version, NORMALISER_VERSION)
+            check_version(place, "guard", manifest.guard_version, GUARD_VERSION)
             if not all(DATA_FILE.fullmatch(name) or _MODEL_FILE.fullmatch(name) for name in manifest.files):
-                raise damaged(path, "it names a file that no state has")
-        except InputError:
-            raise
-        except (ValueError, LookupError, TypeError, RecursionError):
-            raise damaged(path, "it cannot be read as a state's manifest") from None
+                raise damaged(place, "it names a file that no state has")
         return manifest
 
 
-def damaged(path: Path, cause: str) -> InputError:
-    return InputError(
-        f"{path} is damaged: {cause}; restore the whole state from a backup, or start a new one by running "
-        "the whole corpus into an empty --state folder"
-    )
-
-
-def _check_version(path: Path, what: str, stored: int, newest: int) -> None:
-    if stored > newest:
-        raise InputError(
-            f"{path} has {what} version {stored}, and this release knows none newer than {newest}: "
-            "upgrade sts-encoder"
-        )
-
-
-def _digest(content: dict[str, Any]) -> str:
-    return hashlib.sha256(json.dumps(content, separators=(",", ":")).encode()).hexdigest()
+def check_names(folder: object, names: set[str], create: bool) -> None:
+    """Refuses a folder that holds these names, unless it is a state or one may be begun in it."""
+    names = names - {LOCK, "lost+found"}
+    if MANIFEST in names:
+        return
+    if UNFINISHED not in names and any(map(DATA_FILE.fullmatch, names)):
+        raise damaged(f"{folder}/{MANIFEST}", "it is missing")
+    if not create:
+        raise InputError(f"there is no state in {folder}: name a folder that sts dedup --state wrote")
+    if names and UNFINISHED not in names:
+        raise InputError(f"{folder} holds other files and no state: name a new or empty folder as --state")

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError, RunError
-from sts_encoder.io import Corpus, Location, OutputFolder
+from sts_encoder.io import Corpus, OutputFolder
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.assemble import with_misses
 from sts_encoder.pipeline.collapse import collapse
@@ -24,6 +24,7 @@ from sts_encoder.pipeline.summary import describe_job
 from sts_encoder.pipeline.vectors import warn_of_language
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
+from sts_encoder.state.delivery import note_delivery, with_undelivered
 from sts_encoder.state.engine import Engine, LocalEngine
 from sts_encoder.state.folder import StateFolder, writing
 from sts_encoder.state.intake import Intake, take_in, with_id_type
@@ -64,14 +65,18 @@ class _Judged:
 
 
 def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Report:
-    """The state is committed before the output appears, so an output is never ahead of its state."""
+    """The state is committed before the output appears, so an output is never ahead of its state.
+
+    Until the output has appeared, the state holds its changes for whichever run comes next.
+    """
     refuse_unsupported(job)
     with ExitStack() as stack:
         with progress.stage("open state"):
             folder = stack.enter_context(writing(job.state or "", create=True))
             job, corpus, state = _open(job, folder)
         output = _output_folder(job, corpus, folder)
-        staged = stack.enter_context(output.staged())
+        publishing = stack.enter_context(ExitStack())
+        staged = publishing.enter_context(output.staged())
         budget = Budget(job.memory, staged.parent)
         budget.admit(corpus.num_rows + len(state.rows) // _STORED_ROWS_PER_ROW)
         means = Means(engine or LocalEngine(), budget, progress, job.settings.exact, job.embeddings)
@@ -82,6 +87,8 @@ def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Repor
         report = _write_output(staged, job, corpus, judged, output.location.label, progress)
         if manifest is not None:
             folder.commit(manifest)
+        publishing.close()
+        note_delivery(folder, judged.state.manifest.request, progress)
     return report
 
 
@@ -90,7 +97,7 @@ def _open(job: Job, folder: StateFolder) -> tuple[Job, Corpus, State]:
         encoder, corpus = Encoder.load(job.model), job.open_corpus()
         state = State.begin(first_rules(job, corpus, encoder), encoder)
     else:
-        job = under_rules(job, folder.manifest, folder.path)
+        job = under_rules(job, folder.manifest, folder.label)
         state, corpus = State.read(folder), job.open_corpus()
     if corpus.id_column is None and corpus.num_rows:
         raise InputError(
@@ -102,7 +109,7 @@ def _open(job: Job, folder: StateFolder) -> tuple[Job, Corpus, State]:
 
 def _output_folder(job: Job, corpus: Corpus, folder: StateFolder) -> OutputFolder:
     output = job.destination.folder(corpus.source.stem, [corpus.source, *job.other_inputs()])
-    if Location.of(folder.path).holds(output.location):
+    if folder.place.holds(output.location):
         raise InputError(f"{output.location} lies in the state's folder: choose an --output outside it")
     return output
 
@@ -120,12 +127,14 @@ def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judge
     request = request_of("dedup", intake.serials)
     if not any(counts.values()):
         if state.manifest.request != request:
-            state = replace(state, changes=no_changes(state.id_type))
+            unchanged = replace(state.manifest, request=request)
+            revised = replace(state, manifest=unchanged, changes=no_changes(state.id_type))
+            state = with_undelivered(revised, state, progress)
         return _Judged(state, read_outcome(state, corpus.ids, intake.serials, distinct), counts)
     revision = revise(state, intake.arrivals, forgotten, request, means)
     outcome = read_outcome(revision.state, corpus.ids, intake.serials, distinct)
     return _Judged(
-        _with_run(revision.state, corpus.source.name, counts),
+        _with_run(with_undelivered(revision.state, state, progress), corpus.source.name, counts),
         _with_evidence(outcome, revision, intake.serials, job.settings.guard),
         counts,
         encoded=len(revision.judgement.novel),

@@ -11,20 +11,21 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io.locations import PathLike
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.order import written_ids
 from sts_encoder.progress import Progress
+from sts_encoder.state.delivery import with_undelivered
 from sts_encoder.state.engine import LocalEngine
-from sts_encoder.state.folder import existing, reading, writing
+from sts_encoder.state.folder import read_manifest, reading, writing
 from sts_encoder.state.judge import Means
 from sts_encoder.state.keepers import pooled_plan
 from sts_encoder.state.log import ABSENT
-from sts_encoder.state.manifest import FORMAT_VERSION, Manifest
+from sts_encoder.state.manifest import Manifest
 from sts_encoder.state.pending import Arrivals
 from sts_encoder.state.retraining import retrained
 from sts_encoder.state.revise import request_of, revise
 from sts_encoder.state.state import State, no_changes, without_files
+from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import hash_texts
 
 
@@ -39,13 +40,15 @@ class Forgetting:
 
 def describe(path: PathLike) -> dict[str, Any]:
     """Checks every file of a state, and says what it holds. Works beside a running job."""
-    folder = reading(path)
-    state = State.read(folder)
+    with reading(path) as folder:
+        state = State.read(folder)
     manifest, plan = state.manifest, pooled_plan(state.manifest.fit.found)
     kept = int(np.count_nonzero(state.live_rows & (state.rows.numbers("keeper") == state.rows.serial)))
     return {
-        "path": str(folder.path),
-        "format_version": FORMAT_VERSION,
+        "path": folder.label,
+        "format_version": manifest.stored_version,
+        "first_format_version": manifest.first_version,
+        "undelivered_changes": len(state.changes) * manifest.undelivered,
         "rows": state.row_count,
         "kept": kept,
         "removed": state.row_count - kept,
@@ -64,7 +67,7 @@ def describe(path: PathLike) -> dict[str, Any]:
 
 
 def id_column_of(path: PathLike) -> str:
-    return Manifest.read(existing(path)).rules.id_column
+    return read_manifest(path).rules.id_column
 
 
 @contextmanager
@@ -72,7 +75,7 @@ def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) 
     """Erases rows and judges their dependants again. `ids` may be given as people type them.
 
     The list of changes names erased ids, so the state holds it only until the block, which should pass it
-    on, has ended. If the block does not end, the same call lists them again.
+    on, has ended. If the block does not end, the next call or run lists them again.
     """
     with writing(path) as folder, tempfile.TemporaryDirectory() as scratch:
         state = State.read(folder)
@@ -82,20 +85,21 @@ def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) 
         manifest, request = state.manifest, request_of("forget", hash_texts(wanted))
         if (serials != ABSENT).any():
             means = Means(LocalEngine(), Budget(None, Path(scratch)), progress, manifest.rules.exact)
-            state = revise(state, Arrivals.none(state), serials[serials != ABSENT], request, means).state
+            revision = revise(state, Arrivals.none(state), serials[serials != ABSENT], request, means)
+            state = with_undelivered(revision.state, state, progress)
             with progress.stage("write state"):
                 manifest = state.save(folder)
                 folder.commit(manifest)
-        changes = state.changes if manifest.request == request else no_changes(state.id_type)
+        is_due = manifest.undelivered or manifest.request == request
+        changes = state.changes if is_due else no_changes(state.id_type)
         erased = written_ids(changes.filter(changes["cluster_id"].is_null())["id"])
         yield Forgetting(
             pa.table(changes), wanted.filter(pc.invert(pc.is_in(wanted, erased))), state.row_count
         )
         # A snapshot's list, too, may name these ids.
         if manifest.names("changes"):
-            folder.commit(
-                folder.with_files(replace(manifest, request=None), without_files(manifest, "changes").files)
-            )
+            delivered = replace(manifest, request=None, undelivered=False)
+            folder.commit(folder.with_files(delivered, without_files(manifest, "changes").files))
 
 
 def compact(path: PathLike, progress: Progress) -> tuple[int, int]:
@@ -103,9 +107,9 @@ def compact(path: PathLike, progress: Progress) -> tuple[int, int]:
     with writing(path) as folder:
         state = State.read(folder)
         before = _bytes(state.manifest)
-        state = replace(
-            state, manifest=replace(state.manifest, request=None), changes=no_changes(state.id_type)
-        )
+        if not state.manifest.undelivered:
+            unlisted = replace(state.manifest, request=None)
+            state = replace(state, manifest=unlisted, changes=no_changes(state.id_type))
         state = retrained(state, progress)
         with progress.stage("write state"):
             manifest = state.save(folder, compact=True)

@@ -113,7 +113,7 @@ def test_a_write_that_really_fails_leaves_nothing_behind(sts, tmp_path, folder):
 
 def test_a_second_run_is_refused_until_the_first_has_died(folder):
     night(folder, MONDAY)
-    hold = "import sys\nfrom pathlib import Path\nfrom sts_encoder.state.lock import locked\n"
+    hold = "import sys\nfrom pathlib import Path\nfrom sts_encoder.store.locks import locked\n"
     hold += "with locked(Path(sys.argv[1])): input('locked\\n')"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", hold, folder], cwd=ROOT, **pipes) as first:

@@ -123,7 +123,7 @@ def test_a_store_without_atomic_commits_is_refused(tmp_path, monkeypatch):
     (tmp_path / "mounts").write_text(
         f"/dev/sda / ext4 rw 0 0\ns3fs {tmp_path}/my\\040bucket fuse.s3fs rw 0 0\n"
     )
-    monkeypatch.setattr("sts_encoder.state.lock._MOUNTS", tmp_path / "mounts")
+    monkeypatch.setattr("sts_encoder.store.locks._MOUNTS", tmp_path / "mounts")
     with pytest.raises(InputError, match="mounted by s3fs"):
         night(tmp_path / "my bucket" / "state", ROWS)
 

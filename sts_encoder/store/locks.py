@@ -1,4 +1,7 @@
-"""One writer at a time, on a store that can promise it."""
+"""Locks that the system lets go of when their process dies, so that a killed run blocks nobody.
+
+These are plain flock calls because filelock cannot lock a folder, and leaves its file behind.
+"""
 
 import fcntl
 import os
@@ -9,33 +12,22 @@ from datetime import UTC, datetime
 from pathlib import Path
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.locations import Location, PathLike
 
 LOCK = "lock"
 
 _MOUNTS = Path("/proc/self/mounts")
 # These show a bucket as a folder, and answer a rename or a lock without being able to keep the promise.
 _BUCKET_MOUNTS = ("s3fs", "mountpoint-s3", "goofys", "gcsfuse", "blobfuse", "rclone")
-_WAY_OUT = "keep the state on a disk with working locks, and copy it elsewhere between runs"
-
-
-def local_path(place: PathLike) -> Path:
-    """Refuses a store that cannot replace a file atomically and lock one."""
-    text = os.fspath(place)
-    if "://" in text and not text.startswith("file:"):
-        scheme = text.partition("://")[0]
-        raise InputError(f"a state cannot be locked and committed atomically on {scheme}://: {_WAY_OUT}")
-    path = Path(Location.of(place).path)
-    if driver := _bucket_driver(path.resolve()):
-        raise InputError(f"{path} is mounted by {driver}, which cannot commit atomically: {_WAY_OUT}")
-    return path
+WAY_OUT = "keep the state on a disk with working locks, or at an s3:// URI"
 
 
 @contextmanager
-def locked(folder: Path) -> Iterator[None]:
-    """The system lets go of the lock when its process dies, so a file left behind blocks nobody."""
+def locked(folder: Path, label: str | None = None) -> Iterator[None]:
+    """Refuses a second writer, and tells it who the first is. `label` names the folder in messages."""
     path = folder / LOCK
-    descriptor = _acquire(path)
+    if driver := _bucket_driver(folder.resolve()):
+        raise InputError(f"{folder} is mounted by {driver}, which cannot commit atomically: {WAY_OUT}")
+    descriptor = _acquire(path, label or str(folder))
     try:
         holder = f"process {os.getpid()} on {socket.gethostname()}, since {datetime.now(UTC):%F %T} UTC"
         with suppress(OSError):  # A full disk must not stop a run that would free space.
@@ -48,19 +40,33 @@ def locked(folder: Path) -> Iterator[None]:
         os.close(descriptor)
 
 
-def _acquire(path: Path) -> int:
+@contextmanager
+def claimed(folder: Path) -> Iterator[bool]:
+    """Locks a folder itself if it can, and yields whether it could."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        yield _lock(descriptor) is None
+    finally:
+        os.close(descriptor)
+
+
+def _lock(descriptor: int) -> OSError | None:
+    try:
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except OSError as error:
+        return error
+    return None
+
+
+def _acquire(path: Path, label: str) -> int:
     while True:
         descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o666)
-        try:
-            fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-        except OSError as error:
+        if error := _lock(descriptor):
             holder = os.read(descriptor, 200).decode(errors="replace") or "just starting"
             os.close(descriptor)
             if isinstance(error, BlockingIOError):
-                raise InputError(
-                    f"{path.parent} is in use by another run ({holder}): wait until it has ended"
-                ) from None
-            raise InputError(f"{path.parent} cannot be locked ({error.strerror}): {_WAY_OUT}") from None
+                raise InputError(f"{label} is in use by another run ({holder}): wait until it has ended")
+            raise InputError(f"{path.parent} cannot be locked ({error.strerror}): {WAY_OUT}")
         # The last holder may have removed the file between our opening and locking it.
         with suppress(FileNotFoundError):
             if os.path.samestat(os.fstat(descriptor), path.stat()):

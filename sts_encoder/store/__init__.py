@@ -1,0 +1,1 @@
+"""Our own folders, on a disk or an object store: manifests, versions, checksums, locks and commits."""
