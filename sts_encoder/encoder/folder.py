@@ -11,7 +11,7 @@ from safetensors import SafetensorError
 
 from sts_encoder.errors import InputError
 from sts_encoder.store.disk import write_bytes
-from sts_encoder.store.manifest import ALTERED, Format, sha256, size_of
+from sts_encoder.store.manifest import ALTERED, Format, sha256
 
 FORMAT_VERSION = 1
 MANIFEST = "model.json"
@@ -104,7 +104,8 @@ def _read_manifest(folder: Path) -> dict[str, Any]:
 
 def _read_checked(folder: Path, name: str, digest: str) -> bytes:
     path = folder / name
-    _FORMAT.check_size(path, size_of(path) if Path(name).name == name else None)
+    if Path(name).name != name or not path.is_file():
+        raise _FORMAT.damaged(folder, f"{name} is missing")
     content = path.read_bytes()
     if sha256(content) != digest:
         raise _FORMAT.damaged(path, ALTERED)

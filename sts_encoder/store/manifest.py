@@ -63,11 +63,11 @@ class Format:
         except (ValueError, LookupError, TypeError, RecursionError):
             raise self.damaged(place, f"it cannot be read as {self._one}'s manifest") from None
 
-    def check_size(self, place: object, size: int | None, expected: int | None = None) -> None:
+    def check_size(self, place: object, size: int | None, expected: int) -> None:
         """A `size` of None stands for a missing file."""
         if size is None:
             raise self.damaged(place, "it is missing")
-        if expected not in (None, size):
+        if size != expected:
             raise self.damaged(place, f"it has {size:,} bytes instead of {expected:,}")
 
     def absent(self, folder: object) -> InputError:

@@ -4,6 +4,7 @@ Every failure is an OSError. A `path` is Arrow's: the bucket, a slash and the ke
 """
 
 import json
+import os
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -28,8 +29,9 @@ class S3:
     def __init__(self, filesystem: pafs.S3FileSystem) -> None:
         # Arrow shows what it made of the URI and the environment only in what it pickles.
         (options,) = filesystem.__reduce__()[1]
+        environment = tuple(each for each in os.environ.items() if each[0].startswith("AWS_"))
         with _MAKING_CLIENT, _as_os_error():
-            self._client = _client(json.dumps(options, default=str))
+            self._client = _client(json.dumps(options, default=str), environment, os.getpid())
 
     @property
     def endpoint(self) -> str:
@@ -88,7 +90,8 @@ class S3:
 
 
 @lru_cache(8)
-def _client(described: str) -> Any:
+def _client(described: str, environment: object, process: int) -> Any:
+    """A client is costly to make, but must not outlive its keys or be shared with a forked process."""
     options = json.loads(described)
     endpoint = options["endpoint_override"]
     if endpoint and "://" not in endpoint:
