@@ -1,0 +1,128 @@
+"""Proposes pairs for `Overlap`. A *part* is a text that may be found in another, its *holder*.
+
+A part probes with a sample of its n-grams. Holders post the n-grams that anything probes for. Where a probe
+meets a posting it casts a vote, and a pair whose votes add up to 1 is a candidate. An engine only regroups
+these records: by `fingerprint` before `votes`, and by `row` before `elect`.
+"""
+
+import enum
+from collections.abc import Iterator
+
+import numpy as np
+
+from sts_encoder.match.overlap import Overlap
+from sts_encoder.match.overlap_words import Lookup, Words, kernel
+
+POSTING = np.dtype([("fingerprint", "u8"), ("row", "i8"), ("draw", "u4"), ("vote", "f4")])
+VOTE = np.dtype([("holder", "i8"), ("row", "i8"), ("vote", "f8")])
+
+PROBES = 16
+# Scattered edits spoil more n-grams than words, so a pair needs only this part of the limit in its probes.
+QUORUM = 0.3
+# A probe meets this many of a fingerprint's first holders, and a few later ones: see `choose_leaders`.
+HEADS = 8
+
+SAMPLE_ROWS = 2048
+SAMPLE_WORDS = 1 << 20
+MIN_MATCHED_ROWS = 100
+
+
+class Join(enum.IntEnum):
+    WITHIN = 0  # parts and holders are one set, numbered in keep order, and a holder precedes its part
+    KEPT = 1  # holders are kept already; each part needs one
+    REFERENCE = 2  # parts are a reference's items; each holder needs one, and each part a holder
+
+
+def probes(
+    words: Words, rows: np.ndarray, groups: np.ndarray, overlap: Overlap, most: int = PROBES
+) -> np.ndarray:
+    """The parts' probes, as `POSTING` records. Texts match only if their uint64 `groups` are equal."""
+    out = np.empty(min(len(words.hashes), most * len(words)) if most else len(words.hashes), POSTING)
+    count = kernel.list_probes(
+        words.struct, overlap.listed.struct, *_checked(words, rows, groups), most, overlap.limit, QUORUM, out
+    )
+    return out[:count]
+
+
+class Sieve:
+    """A Bloom filter of probes. It saves postings and changes no result, so any size will do.
+
+    Sieves made for the same count are merged by `cells |= other.cells`.
+    """
+
+    def __init__(self, probe_count: int, most_bytes: int = 1 << 28) -> None:
+        bits = max(1, min((probe_count // 6).bit_length(), (most_bytes // 16).bit_length()))
+        self.cells, self.shift = np.zeros(1 << bits, np.uint64), 64 - bits
+
+    def add(self, probes: np.ndarray) -> None:
+        kernel.fill_sieve(probes, len(probes), self.cells, self.shift)
+
+
+def postings(words: Words, rows: np.ndarray, groups: np.ndarray, sieve: Sieve) -> np.ndarray:
+    """The holders' fingerprints that pass the sieve, as `POSTING` records."""
+    out = np.empty(len(words.hashes), POSTING)
+    return out[
+        : kernel.list_postings(words.struct, *_checked(words, rows, groups), sieve.cells, sieve.shift, out)
+    ]
+
+
+def votes(probes: np.ndarray, postings: np.ndarray, join: Join) -> np.ndarray:
+    """`VOTE` records, from all the probes and postings of some fingerprints, in any order."""
+    mask = (1 << (len(postings) // 2).bit_length()) - 1
+
+    def ordered(records: np.ndarray) -> tuple[np.ndarray, int]:
+        out = np.empty_like(records)
+        return out, kernel.sort_postings(records, len(records), mask, out)
+
+    arguments = (*ordered(probes), *ordered(postings), mask, int(join), HEADS)
+    out = np.empty(kernel.cast_votes(*arguments, None), VOTE)
+    kernel.cast_votes(*arguments, out)
+    return out
+
+
+def elect(votes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The holders and parts of the candidates, each pair once, from all the votes of some parts."""
+    table = np.zeros(1 << (len(votes) * 5 // 4).bit_length(), VOTE)
+    kernel.add_votes(votes, len(votes), table, len(table) - 1)
+    elected = table[table["vote"] >= 1]
+    return elected["holder"].copy(), elected["row"].copy()
+
+
+class ExactSearch:
+    """Holds every n-gram of some parts, and proposes every holder that could meet the limit."""
+
+    def __init__(self, words: Words, groups: np.ndarray, overlap: Overlap) -> None:
+        every = probes(words, np.arange(len(words)), groups, overlap, most=0)
+        self._probes = every.take(np.argsort(every["fingerprint"]))
+        self._lookup, self._parts = Lookup(self._probes["fingerprint"]), len(words)
+        self._sieve = Sieve(2 * len(every))
+        self._sieve.add(every)
+
+    def candidates(self, words: Words, groups: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Places in this batch of holders, and among the parts, a bounded number at a time."""
+        index = (self._probes, len(self._probes), self._lookup.struct, self._sieve.cells, self._sieve.shift)
+        groups, reached = _checked(words, groups, groups)[1], np.zeros(1, np.int64)
+        while reached[0] < len(words):
+            out = np.empty((self._parts + (1 << 18), 2), np.int64)
+            count = kernel.search_exactly(words.struct, groups, *index, self._parts, reached, out, len(out))
+            yield out[:count, 0].copy(), out[:count, 1].copy()
+
+
+def sample_size(part_count: int, word_count: int) -> int:
+    """How many of the parts that found no holder to search exactly, given the size of all parts."""
+    return max(16, min(SAMPLE_ROWS, SAMPLE_WORDS * part_count // max(word_count, 1)))
+
+
+def recall(matched: int, unmatched: int, sampled: int, missed: int) -> float | None:
+    """Of the parts that have a holder, the share for which one was found; None if too few have one.
+
+    `missed` of the `sampled` parts among the `unmatched` got a holder from the exact search.
+    """
+    true = matched + missed * unmatched / max(sampled, 1)
+    return matched / true if true >= MIN_MATCHED_ROWS else None
+
+
+def _checked(words: Words, rows: np.ndarray, groups: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    if not len(words) == len(rows) == len(groups):
+        raise ValueError(f"{len(words)} texts came with {len(rows)} rows and {len(groups)} groups")
+    return np.ascontiguousarray(rows, np.int64), np.ascontiguousarray(groups, np.uint64)
