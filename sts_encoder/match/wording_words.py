@@ -56,8 +56,8 @@ _CLASSES = {
         shouldn't wasn't weren't won't wouldn't 不 没 沒 无 無 未 非 别 別 勿""",
     Class.COURTESY | Class.SALUTE: "hi hello hey hiya dear greetings thanks regards cheers sincerely",
     Class.COURTESY: "please kindly thank excuse apologies fyi",
-    Class.FORMULA: """team support all everyone everybody guys folks friends sir madam customer morning afternoon
-        evening advance kind best warm many much lot again very help time good""",
+    Class.FORMULA: """team support all everyone everybody guys folks friends sir madam customer
+        morning afternoon evening advance kind best warm many much lot again very help time good""",
     Class.TITLE: "mr mrs ms miss dr prof",
 }
 # In a group, one word in place of another says something else. "=" joins words that say the same.
