@@ -17,6 +17,8 @@ POSTING = np.dtype([("fingerprint", "u8"), ("row", "i8"), ("draw", "u4"), ("vote
 VOTE = np.dtype([("holder", "i8"), ("row", "i8"), ("vote", "f8")])
 
 PROBES = 16
+# A reference is small beside the input, and a missed leak costs more than a missed reprint.
+REFERENCE_PROBES = 48
 # Scattered edits spoil more n-grams than words, so a pair needs only this part of the limit in its probes.
 QUORUM = 0.3
 # A probe meets this many of a fingerprint's first holders, and a few later ones: see `choose_leaders`.
@@ -33,10 +35,15 @@ class Join(enum.IntEnum):
     REFERENCE = 2  # parts are a reference's items; each holder needs one, and each part a holder
 
 
+def probe_limit(overlap: Overlap) -> int:
+    return REFERENCE_PROBES if overlap.reference else PROBES
+
+
 def probes(
-    words: Words, rows: np.ndarray, groups: np.ndarray, overlap: Overlap, most: int = PROBES
+    words: Words, rows: np.ndarray, groups: np.ndarray, overlap: Overlap, every: bool = False
 ) -> np.ndarray:
     """The parts' probes, as `POSTING` records. Texts match only if their uint64 `groups` are equal."""
+    most = 0 if every else probe_limit(overlap)
     out = np.empty(min(len(words.hashes), most * len(words)) if most else len(words.hashes), POSTING)
     count = kernel.list_probes(
         words.struct, overlap.listed.struct, *_checked(words, rows, groups), most, overlap.limit, QUORUM, out
@@ -92,7 +99,7 @@ class ExactSearch:
     """Holds every n-gram of some parts, and proposes every holder that could meet the limit."""
 
     def __init__(self, words: Words, groups: np.ndarray, overlap: Overlap) -> None:
-        every = probes(words, np.arange(len(words)), groups, overlap, most=0)
+        every = probes(words, np.arange(len(words)), groups, overlap, every=True)
         self._probes = every.take(np.argsort(every["fingerprint"]))
         self._lookup, self._parts = Lookup(self._probes["fingerprint"]), len(words)
         self._sieve = Sieve(2 * len(every))

@@ -49,6 +49,10 @@ class Words:
     def __len__(self) -> int:
         return len(self.offsets) - 1
 
+    def followed_by(self, other: Self) -> Self:
+        offsets = np.append(self.offsets, other.offsets[1:] + self.offsets[-1])
+        return type(self)(np.append(self.hashes, other.hashes), offsets)
+
     @property
     def struct(self) -> Struct:
         longest = int(np.diff(self.offsets).max(initial=0))
