@@ -69,7 +69,9 @@ corpus = together(columns, row_ids, role, clean, mask)
 reading = together(
     click.option(
         "--format",
-        type=click.Choice(["parquet", "csv", "tsv", "jsonl", "json", "text", "xlsx"], case_sensitive=False),
+        type=click.Choice(
+            ["parquet", "csv", "tsv", "jsonl", "json", "text", "xlsx", "arrow"], case_sensitive=False
+        ),
         help="The input's format.  [default: by extension, else by content]",
     ),
     click.option(
@@ -103,7 +105,11 @@ writing = together(
     click.option("--raw-csv", is_flag=True, help="Do not escape CSV cells that a spreadsheet would run."),
 )
 
-model = click.option("--model", metavar="DIR", help="A model folder.  [default: the shipped model]")
+model = click.option(
+    "--model",
+    metavar="NAME",
+    help="A shipped model, english-1 or multilingual, or a model folder.  [default: english-1]",
+)
 overwrite = click.option("--overwrite", is_flag=True, help="Replace an earlier output.")
 quiet = click.option("--quiet", is_flag=True, help="Show no progress or warnings.")
 config = click.option(

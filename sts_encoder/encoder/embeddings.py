@@ -3,18 +3,19 @@
 The proof lies in columns, not in the schema's metadata, which Spark's Parquet writer would drop.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Protocol
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.encoder.shipped import shipped_folder
 from sts_encoder.errors import InputError
 from sts_encoder.io.corpus import Corpus
 from sts_encoder.io.formats.options import ReadOptions
 from sts_encoder.io.limits import check_text_lengths
-from sts_encoder.io.locations import PathLike
+from sts_encoder.io.locations import Location, PathLike
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.progress import Advance, Progress
 from sts_encoder.text.normalise import hash_texts, normalise
@@ -85,6 +86,23 @@ def embed_corpus(model: Model, corpus: Corpus, progress: Progress) -> Iterator[p
             start += len(texts)
     if warning := model.language_warning(normalise(pa.chunked_array(sample))):
         progress.warn(warning)
+
+
+def embeddings_fingerprint(path: PathLike | Source) -> str | None:
+    """Of the model that made the file's first row; None if it has no rows."""
+    source = open_source(path, ReadOptions(format="parquet"))
+    check_embedding_columns(source.schema, source.name)
+    return str(source.take([0], ["model_fingerprint"])[0][0].as_py()) if source.num_rows else None
+
+
+def usable_embeddings(path: PathLike | None, model: Model, warn: Callable[[str], object]) -> PathLike | None:
+    """For a state or an index, whose model is fixed: None in place of another shipped model's embeddings."""
+    found = None if path is None else embeddings_fingerprint(path)
+    if path and found and found != model.fingerprint and (folder := shipped_folder(found)):
+        name = Location.of(path).label
+        warn(f"{name} was made by the model {folder.name}, not the one in use: the texts are encoded again")
+        return None
+    return path
 
 
 def read_embeddings(

@@ -9,6 +9,8 @@ from sts_encoder.errors import InputError
 
 DEFAULT_TEXT_COLUMN = "text"
 DEFAULT_ID_COLUMN = "id"
+# A JSON record as its file has it. No column of a source, but `TableWriter` writes JSON Lines from it.
+RECORD = pa.field("__sts_encoder_record__", pa.large_string())
 
 _SEPARATORS = re.compile(r"[\s_\-\ufeff]+")
 _NAMES_SHOWN = 12
@@ -57,6 +59,11 @@ def resolve_id_column(schema: pa.Schema, wanted: str | None = None, row_ids: boo
             "or number the rows with --row-ids"
         )
     return name
+
+
+def without_records(schema: pa.Schema) -> pa.Schema:
+    place = schema.get_field_index(RECORD.name)
+    return schema if place < 0 else schema.remove(place)
 
 
 def list_names(names: Sequence[str]) -> str:

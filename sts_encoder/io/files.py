@@ -12,7 +12,10 @@ from pathlib import Path
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
+from sts_encoder.io.footers import with_range_index
+from sts_encoder.io.formats.arrow import FILE_MAGIC, STREAM_MAGIC, arrow_part
 from sts_encoder.io.formats.decoding import decode
+from sts_encoder.io.formats.delimited import BackslashQuotesError
 from sts_encoder.io.formats.names import format_of
 from sts_encoder.io.formats.options import Parsed, Reading
 from sts_encoder.io.formats.packing import CHUNK_BYTES, Opener, codec_of, read_chunks
@@ -20,17 +23,16 @@ from sts_encoder.io.formats.parquet import parquet_part
 from sts_encoder.io.formats.sniffing import read_text
 from sts_encoder.io.listing import InputFile
 from sts_encoder.io.locations import first_line
-from sts_encoder.io.parts import Part, Spool
+from sts_encoder.io.parts import Part, Spool, using_scratch
 
 STDIN = "-"
 
-_BINARY_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx"}
+_BINARY_FORMATS = {b"PAR1\x15": "parquet", b"PK\x03\x04": "xlsx", FILE_MAGIC: "arrow", STREAM_MAGIC: "arrow"}
 _UNREAD_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an old or password-protected Excel file: save it as plain xlsx or CSV",
     b"\xfd7zXZ\x00": "compressed with xz: decompress it, or use gzip or zstd",
     b"BZh91AY&": "compressed with bzip2: decompress it, or use gzip or zstd",
     b"%PDF-": "a PDF: extract its text first",
-    b"ARROW1\x00": "an Arrow file: convert it to Parquet",
     b"Obj\x01": "an Avro file: convert it to Parquet",
 }
 
@@ -47,21 +49,26 @@ def file_parts(file: InputFile, reading: Reading, spool: Spool) -> list[Part]:
             )
         return file.location.open()
 
-    return _parts(open_unchanged, format_of(file.location.name), reading, spool)
+    parts = _parts(open_unchanged, format_of(file.location.name), reading, spool)
+    return list(map(file.delta.rows_of, parts)) if file.delta else parts
 
 
 def is_stream(path: str) -> bool:
     try:
         return path == STDIN or Path(path).is_fifo() or Path(path).is_char_device()
-    except OSError:
+    except (OSError, ValueError):
         return False
 
 
 def stream_parts(path: str, reading: Reading, spool: Spool) -> list[Part]:
     """Stdin or a pipe, which can be read only once."""
-    if path == STDIN and sys.stdin.isatty():
+    if path == STDIN and (sys.stdin is None or sys.stdin.isatty()):
         raise InputError("--input - reads stdin, and nothing is piped in: pipe the rows in, or name a file")
-    with sys.stdin.buffer if path == STDIN else Path(path).open("rb") as stream:
+    try:
+        stream = sys.stdin.buffer if path == STDIN else Path(path).open("rb")  # noqa: SIM115
+    except OSError as error:
+        raise InputError(f"cannot read {path} ({first_line(error)}): check the path and its rights") from None
+    with stream:
         copy = _on_disk(iter(partial(stream.read, CHUNK_BYTES), b""))
     return _parts(copy, format_of(path), reading, spool)
 
@@ -75,8 +82,9 @@ def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool:
         chunks = chain([head], chunks)
     # A file's own signature is proof; the flag may have been meant for another input of the run.
     format = _binary_format(head, reading.file) or reading.options.format or named_format
-    if format == "parquet":
-        return [parquet_part(reading.file, _on_disk(chunks) if codec else open_file)]
+    if format in ("parquet", "arrow"):
+        read = parquet_part if format == "parquet" else arrow_part
+        return [with_range_index(read(reading.file, _on_disk(chunks) if codec else open_file))]
     batches: Iterator[Parsed]
     if format == "xlsx":
         from sts_encoder.io.formats.workbook import read_workbook
@@ -85,7 +93,13 @@ def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool:
     else:
         format, batches = read_text(decode(chunks, reading), format, reading)
     inferred = format in ("json", "jsonl", "xlsx")
-    parts = [spool.add(reading.file, *parsed, inferred=inferred) for parsed in batches]
+    try:
+        parts = [spool.add(reading.file, *parsed, inferred=inferred) for parsed in batches]
+    except BackslashQuotesError:
+        reading.start_again()
+        reading.backslash_quotes = True
+        reading.warn('read \\" in quoted cells as a quote, which is how Spark writes one')
+        return _parts(open_file, named_format, reading, spool)
     reading.finish()
     return [replace(part, keyed=format in ("json", "jsonl")) for part in parts]
 
@@ -106,7 +120,7 @@ def _binary_format(head: bytes, name: str) -> str | None:
 
 
 def _on_disk(chunks: Iterable[bytes]) -> Opener:
-    with tempfile.TemporaryFile() as file:
+    with using_scratch(), tempfile.TemporaryFile() as file:
         file.writelines(chunks)
         file.flush()
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) if file.tell() else b""

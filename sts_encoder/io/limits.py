@@ -8,6 +8,8 @@ from sts_encoder.errors import InputError
 MAX_TEXT_BYTES = 10_000_000
 MAX_ROW_CHARACTERS = 32_000_000
 MAX_COLUMNS = 16_384
+# Records may have this many keys among them, or twice as many as the widest has.
+MAX_SPARSE_KEYS = 1_000
 MAX_JSON_DEPTH = 100
 MAX_WORKBOOK_CELLS = 30_000_000
 # A compressed file may always unpack to the first figure, and beyond it to the second times its size.
@@ -15,7 +17,9 @@ MAX_UNPACKED_BYTES = 1_000_000_000
 MAX_EXPANSION = 100
 
 BATCH_ROWS = 65_536
-BATCH_BYTES = 32_000_000
+BATCH_BYTES = 4_000_000
+# Even a null takes room.
+BATCH_CELLS = 1_000_000
 
 
 def check_text_lengths(texts: pa.Array, ids: pa.Array) -> None:
@@ -32,6 +36,16 @@ def check_text_lengths(texts: pa.Array, ids: pa.Array) -> None:
 def check_column_count(count: int, place: str) -> None:
     if count > MAX_COLUMNS:
         raise InputError(f"{place} is over the limit of {MAX_COLUMNS:,} columns: keep only those you need")
+
+
+def check_key_count(keys: int, widest: int, place: str) -> None:
+    """Each key is a column, so records with keys of their own would take the square of their size."""
+    check_column_count(keys, place)
+    if keys > max(MAX_SPARSE_KEYS, 2 * widest):
+        raise InputError(
+            f"{place}: the records have over the limit of {MAX_SPARSE_KEYS:,} different keys, and each has "
+            "only some: move the keys that vary into one nested object"
+        )
 
 
 def row_too_long(file: str, line: int, fix: str = "split or remove that row") -> InputError:

@@ -10,7 +10,9 @@ import pyarrow.fs as pafs
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.columns import list_names
+from sts_encoder.io.formats.delta import LOG, DeltaFile, current_files
 from sts_encoder.io.formats.names import format_of
+from sts_encoder.io.huggingface import saved_files
 from sts_encoder.io.locations import Location, PathLike, first_line
 from sts_encoder.io.markers import is_output
 
@@ -27,6 +29,7 @@ class InputFile:
     size: int
     mtime: int | None
     partition: tuple[tuple[str, str | None], ...] = ()
+    delta: DeltaFile | None = None
 
     @property
     def uri(self) -> str:
@@ -41,7 +44,7 @@ def list_files(
     chosen = files = visible_files(root)
     if root.is_folder() or root.name in ("*", "**"):
         chosen = _data_files(files, format)
-    if not chosen:
+    if not chosen and not (root.is_folder() and (root / LOG).exists()):
         fix = "name their format with --format" if files and not format else "check the path"
         raise InputError(f"{root} has no data files that can be recognised: {fix}")
     if warn and len(chosen) < len(files):
@@ -63,7 +66,8 @@ def visible_files(root: Location) -> list[InputFile]:
         found = {file.location.path: file for file in _walk(folder, pattern, ())}
     except OSError as error:
         raise InputError(f"cannot read {root} ({first_line(error)}): check the path and its rights") from None
-    return [found[path] for path in sorted(found)]
+    # The files of a Delta table stay together, in the order of its log.
+    return sorted(found.values(), key=lambda file: file.delta.table if file.delta else file.location.path)
 
 
 def would_read(place: Location, file: Location) -> bool:
@@ -71,12 +75,8 @@ def would_read(place: Location, file: Location) -> bool:
     folder, pattern = (place, ["**"]) if place.exists() else split_glob(place)
     if not pattern or not folder.holds(file):
         return False
-    patterns: list[Sequence[str]] = [pattern]
-    for name in unquote(file.uri.removeprefix(folder.uri)).strip("/").split("/"):
-        if is_hidden(name):
-            return False
-        patterns = [rest for each in patterns for rest in _after(each or ["**"], name)]
-    return any(not rest for rest in patterns)
+    names = unquote(file.uri.removeprefix(folder.uri)).strip("/").split("/")
+    return not any(map(is_hidden, names)) and _matches(pattern, names)
 
 
 def split_glob(place: Location) -> tuple[Location, list[str]]:
@@ -102,10 +102,11 @@ def _walk(
     names = {child.base_name for child in children}
     if not top and is_output(folder, names):
         return
-    if "_delta_log" in names:
-        raise InputError(
-            f"{folder} is a Delta table, whose files hold deleted rows too: export it to Parquet"
-        )
+    if LOG in names:
+        yield from _delta_files(folder, pattern, partition)
+        return
+    if set(pattern[0]) == {"*"} and (saved := saved_files(folder, names)) is not None:
+        children = [child for child in children if child.base_name in saved]
     for child in children:
         name = child.base_name
         if is_hidden(name) and not (name[0] == pattern[0][0] and fnmatchcase(name, pattern[0])):
@@ -117,6 +118,23 @@ def _walk(
                 yield from _walk(folder / name, rest or ["**"], partition + _partition_of(name), named)
             elif not rest:
                 yield InputFile(folder / name, child.size, child.mtime_ns, partition)
+
+
+def _delta_files(
+    table: Location, pattern: Sequence[str], partition: tuple[tuple[str, str | None], ...]
+) -> Iterator[InputFile]:
+    for location, delta in current_files(table):
+        if _matches(pattern, location.path.removeprefix(f"{table.path}/").split("/")):
+            if not (info := location.info()).is_file:
+                raise InputError(f"{location} is missing from the Delta table {table}: restore it")
+            yield InputFile(location, info.size, info.mtime_ns, partition, delta)
+
+
+def _matches(pattern: Sequence[str], names: Sequence[str]) -> bool:
+    patterns = [pattern]
+    for name in names:
+        patterns = [rest for each in patterns for rest in _after(each or ["**"], name)]
+    return any(not rest for rest in patterns)
 
 
 def _after(pattern: Sequence[str], name: str) -> list[Sequence[str]]:

@@ -8,6 +8,9 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN, json_field
+from sts_encoder.io.footers import with_range_index
+from sts_encoder.io.huggingface import dataset_table
+from sts_encoder.io.limits import check_key_count
 from sts_encoder.io.locations import first_line
 from sts_encoder.io.parts import Part, table_part
 from sts_encoder.io.schemas import as_json_text, is_storable
@@ -16,14 +19,16 @@ from sts_encoder.io.schemas import as_json_text, is_storable
 def memory_part(data: Any) -> Part:
     rows = list(data) if isinstance(data, Iterator) and not hasattr(data, "__arrow_c_stream__") else data
     keyed = isinstance(rows, Sequence) and all(isinstance(row, Mapping) for row in rows)
-    return replace(table_part("the data", to_table(rows)), keyed=keyed)
+    return replace(with_range_index(table_part("the data", to_table(rows))), keyed=keyed)
 
 
 def to_table(data: object) -> pa.Table:
     """A plain sequence of texts becomes the column `text`."""
     try:
         return _to_table(data)
-    except (pa.ArrowException, TypeError, ValueError, OverflowError) as error:
+    except InputError:
+        raise
+    except (pa.ArrowException, TypeError, ValueError, OverflowError, RecursionError) as error:
         raise InputError(
             f"cannot read this {type(data).__name__} as a table ({first_line(error)}): pass a path, a list "
             "of texts, or a pandas, Polars or Arrow table with one type in each column"
@@ -31,6 +36,8 @@ def to_table(data: object) -> pa.Table:
 
 
 def _to_table(data: Any) -> pa.Table:
+    if (table := dataset_table(data)) is not None:
+        return table
     library = type(data).__module__.partition(".")[0]
     if library == "polars":
         data = (data.collect() if hasattr(data, "collect") else data).to_arrow()
@@ -52,6 +59,7 @@ def _to_table(data: Any) -> pa.Table:
 def _from_rows(rows: list[Any]) -> pa.Table:
     if rows and all(isinstance(row, Mapping) for row in rows):
         names = dict.fromkeys(name for row in rows for name in row)
+        check_key_count(len(names), max(map(len, rows)), "the data")
         return _from_columns({name: [row.get(name) for row in rows] for name in names})
     return pa.table({DEFAULT_TEXT_COLUMN: pa.array(rows, pa.string(), from_pandas=True)})
 
@@ -76,8 +84,10 @@ def _is_uneven(values: Any) -> bool:
     if not isinstance(values, Sequence) or not any(isinstance(value, dict | list) for value in values):
         return False
     try:
-        return not is_storable(pa.array(list(values), from_pandas=True).type)
-    except (pa.ArrowException, OverflowError):
+        kind = pa.infer_type(values, from_pandas=True)
+        # Only converting shows whether the values fit, but for a very wide type that would take long.
+        return not is_storable(kind) or len(pa.array(values, kind, from_pandas=True)) != len(values)
+    except (pa.ArrowException, OverflowError, TypeError):
         return True
 
 

@@ -33,7 +33,7 @@ class PairTable:
 
     @property
     def scored_schema(self) -> pa.Schema:
-        return self.source.schema.append(_SIMILARITY)
+        return self.source.written_schema.append(_SIMILARITY)
 
     def scored(
         self, score: Callable[[pa.Array, pa.Array], np.ndarray], progress: Progress
@@ -41,7 +41,7 @@ class PairTable:
         """The rows in their order, with every column, plus `similarity`."""
         start = 0
         with progress.stage("score", self.source.num_rows, "pairs") as advance:
-            for batch in self.source.batches():
+            for batch in self.source.batches(self.source.written_schema.names):
                 rows = pa.array(np.arange(start, start + len(batch)))
                 a, b = (side.of(batch, rows) for side in self.sides)
                 yield batch.append_column(_SIMILARITY, pa.array(score(a, b), _SIMILARITY.type))

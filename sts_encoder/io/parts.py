@@ -4,11 +4,14 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
+from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.errors import RunError
 from sts_encoder.io.limits import rows_per_batch
 
 
@@ -50,12 +53,24 @@ def table_part(name: str, table: pa.Table) -> Part:
     return Part(name, table.schema, len(table), scan)
 
 
+@contextmanager
+def using_scratch() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise RunError(
+            f"cannot write a temporary file in {tempfile.gettempdir()} ({error.strerror or error}): "
+            "make room there, or point TMPDIR elsewhere"
+        ) from None
+
+
 class Spool:
     """Holds parsed batches on disk, in a file without a name, which even a killed run leaves no trace of."""
 
     def __init__(self) -> None:
-        self._file = tempfile.TemporaryFile()  # noqa: SIM115
-        weakref.finalize(self, self._file.close)
+        with using_scratch():
+            self._file = tempfile.TemporaryFile()  # noqa: SIM115
+        weakref.finalize(self, _discard, self._file)
 
     def add(self, name: str, batch: pa.RecordBatch, lines: Sequence[int], *, inferred: bool) -> Part:
         schema = batch.schema
@@ -71,6 +86,13 @@ class Spool:
 
     def _store(self, content: pa.Buffer | memoryview) -> Callable[[], bytes]:
         start = self._file.tell()
-        size = self._file.write(content)
-        self._file.flush()
+        with using_scratch():
+            size = self._file.write(content)
+            self._file.flush()
         return lambda: os.pread(self._file.fileno(), size, start)
+
+
+def _discard(file: IO[bytes]) -> None:
+    # On a full disk closing fails too.
+    with suppress(OSError):
+        file.close()

@@ -2,14 +2,16 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.columns import fold_name, is_json, is_string, json_field, list_names, plain_type
-from sts_encoder.io.limits import check_column_count
+from sts_encoder.io.batches import bounded
+from sts_encoder.io.columns import RECORD, fold_name, is_json, is_string, json_field, list_names, plain_type
+from sts_encoder.io.footers import with_notes_of
+from sts_encoder.io.limits import BATCH_CELLS, check_column_count, check_key_count
 from sts_encoder.io.parts import Part
 
 _PLAIN_INTEGER = re.compile(r"0|-?[1-9][0-9]{0,8}")
@@ -23,19 +25,33 @@ def unify(parts: Sequence[Part], warn: Callable[[str], object]) -> pa.Schema:
     parts = [part for part in parts if part.num_rows] or parts[:1]
     fields: dict[str, pa.Field] = {}
     previous, inferred = None, any(part.inferred for part in parts)
+    widest = max(len(part.schema) for part in parts)
     for part in parts:
         if previous is None or not part.schema.equals(previous, check_metadata=part.inferred):
             _merge_part(fields, replace(part, inferred=inferred), warn)
+            if part.keyed:
+                check_key_count(len(fields), widest, part.file)
         previous = part.schema
+    # What stands after the records is not in them, and is added to them when they are written.
+    if RECORD.name in fields:
+        fields[RECORD.name] = fields.pop(RECORD.name)
     for field in _partition_fields(parts):
         fields.setdefault(field.name, field)
-    metadata = parts[0].schema.metadata if len(fields) == len(parts[0].schema) else None
-    return pa.schema(fields.values(), metadata)
+    return with_notes_of(parts[0].schema, pa.schema(fields.values()))
 
 
 def own_names(part: Part, schema: pa.Schema) -> dict[str, str]:
     """For each column of `schema` that the part has, the part's name for it."""
     return _pair_names(schema.names, part.schema.names)
+
+
+def read_part(part: Part, whole: pa.Schema, wanted: pa.Schema) -> Iterator[pa.RecordBatch]:
+    """A part's rows in the `wanted` columns of the `whole` schema, in batches of bounded size."""
+    names = own_names(part, whole)
+    step = BATCH_CELLS // max(len(wanted), 1)
+    for batch in part.read([names[name] for name in wanted.names if name in names]):
+        for start in range(0, len(batch), step):
+            yield from bounded(conform(batch.slice(start, step), part, names, wanted))
 
 
 def conform(batch: pa.RecordBatch, part: Part, names: dict[str, str], schema: pa.Schema) -> pa.RecordBatch:
@@ -112,7 +128,7 @@ def _merge_field(known: pa.Field, new: pa.Field, part: Part, warn: Callable[[str
         merged = pa.unify_schemas(schemas, promote_options="permissive").field(0)
         if not part.inferred or is_storable(merged.type):
             return merged.with_metadata(new.metadata) if is_json(new) else merged
-    except (pa.ArrowInvalid, pa.ArrowTypeError):
+    except pa.ArrowException:
         if not part.inferred:
             raise InputError(
                 f"column {known.name!r} holds {new.type} in {part.file} but {known.type} in the files "

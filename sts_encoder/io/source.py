@@ -11,7 +11,14 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.batches import gather, take_rows
-from sts_encoder.io.columns import DEFAULT_ID_COLUMN, DEFAULT_TEXT_COLUMN, find_column, list_names
+from sts_encoder.io.columns import (
+    DEFAULT_ID_COLUMN,
+    DEFAULT_TEXT_COLUMN,
+    RECORD,
+    find_column,
+    list_names,
+    without_records,
+)
 from sts_encoder.io.files import STDIN, file_parts, is_stream, stream_parts
 from sts_encoder.io.formats.names import format_of, stem_of
 from sts_encoder.io.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
@@ -20,14 +27,18 @@ from sts_encoder.io.locations import Location
 from sts_encoder.io.memory import memory_part
 from sts_encoder.io.nested import split_path
 from sts_encoder.io.parts import Part, Spool, table_part
-from sts_encoder.io.schemas import conform, own_names, unify
+from sts_encoder.io.schemas import own_names, read_part, unify
 from sts_encoder.io.writers import TableWriter
 
 _WARNINGS_SHOWN = 10
 
 
 class Source:
-    """Rows in a fixed order. Made by `open_source`; `location` is None for stdin and for data in memory."""
+    """Rows in a fixed order. Made by `open_source`; `location` is None for stdin and for data in memory.
+
+    `written_schema` is `schema` with the JSON records, if they were kept. Rows that are to be written out
+    again are read in its columns.
+    """
 
     def __init__(
         self,
@@ -41,12 +52,16 @@ class Source:
     ) -> None:
         self.name, self.location, self.files = name, location, tuple(files)
         notes = [*warnings, *(warning for reading in readings for warning in reading.warnings)]
-        self.schema = unify(parts, notes.append)
+        self.written_schema = unify(parts, notes.append)
         self._parts = [part for part in parts if part.num_rows]
         self.num_rows = sum(part.num_rows for part in parts)
         self._absent: set[str] = set()
         self._rejects = [row for reading in readings for row in reading.rejects]
         self.warnings = _summarise(list(dict.fromkeys(notes)), self._rejects)
+
+    @property
+    def schema(self) -> pa.Schema:
+        return without_records(self.written_schema)
 
     @property
     def stem(self) -> str:
@@ -94,7 +109,10 @@ class Source:
         if not absent or not all(part.keyed for part in self._parts):
             return self
         source = copy(self)
-        source.schema = pa.schema([*self.schema, *(pa.field(key, pa.null()) for key in absent)])
+        fields = list(self.written_schema)
+        end = fields.index(RECORD) if RECORD in fields else len(fields)
+        fields[end:end] = [pa.field(key, pa.null()) for key in absent]
+        source.written_schema = pa.schema(fields)
         source.warnings, source._absent = list(self.warnings), {*self._absent, *absent}
         if self.num_rows:
             source.warn(f"{self.name}: no record has the key {list_names(absent)}, so it is read as null")
@@ -123,7 +141,7 @@ class Source:
     def batches(self, columns: Sequence[str] | None = None) -> Iterator[pa.RecordBatch]:
         """All rows, in batches of bounded size that all have the same schema."""
         schema = self._schema_of(columns)
-        return gather(batch for part in self._parts for batch in self._read_part(part, schema))
+        return gather(batch for part in self._parts for batch in read_part(part, self.written_schema, schema))
 
     def read(self, columns: Sequence[str] | None = None) -> pa.Table:
         return pa.Table.from_batches(self.batches(columns), self._schema_of(columns))
@@ -138,7 +156,7 @@ class Source:
             start += part.num_rows
             if len(left):
                 span, left = part.slice(int(left[0]), int(left[-1] - left[0]) + 1), left - left[0]
-                for batch in self._read_part(span, schema):
+                for batch in read_part(span, self.written_schema, schema):
                     here = _between(left, 0, len(batch))
                     taken.append(take_rows(batch, here))
                     left = left[len(here) :] - len(batch)
@@ -148,12 +166,11 @@ class Source:
         return pa.table(take_rows(pa.concat_batches(taken), order))
 
     def _schema_of(self, columns: Sequence[str] | None) -> pa.Schema:
-        return self.schema if columns is None else pa.schema(map(self.schema.field, dict.fromkeys(columns)))
-
-    def _read_part(self, part: Part, schema: pa.Schema) -> Iterator[pa.RecordBatch]:
-        names = own_names(part, self.schema)
-        for batch in part.read([names[name] for name in schema.names if name in names]):
-            yield conform(batch, part, names, schema)
+        if columns is None:
+            return self.schema
+        if list(columns) == self.written_schema.names:
+            return self.written_schema
+        return pa.schema(map(self.written_schema.field, dict.fromkeys(columns)))
 
 
 def open_source(

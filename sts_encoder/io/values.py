@@ -7,7 +7,7 @@ import math
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io.columns import is_string, value_type
+from sts_encoder.io.columns import RECORD, is_string, value_type
 from sts_encoder.native import string_buffers
 
 # What a spreadsheet would run. A signed number is a value, and must stay one.
@@ -34,10 +34,24 @@ def csv_lines(batch: pa.RecordBatch, delimiter: str, *, escape_formulas: bool) -
 
 
 def json_lines(batch: pa.RecordBatch) -> memoryview:
+    """A row that came from a JSON record is that record, with any columns that follow it added as keys."""
+    if RECORD.name not in batch.schema.names:
+        return _bytes(_join("{", _members(batch), "}\n"))
+    records, after = batch[RECORD.name], batch.schema.get_field_index(RECORD.name) + 1
+    if after < batch.num_columns:
+        unclosed = pc.binary_slice(records.cast(pa.large_binary()), 0, -1).cast(pa.large_string())
+        unclosed = pc.if_else(_has(records, r"^\{\s*\}$"), unclosed, _join(unclosed, ","))
+        records = _join(unclosed, _members(batch.select(range(after, batch.num_columns))), "}")
+    if records.null_count:
+        records = pc.coalesce(records, _join("{", _members(batch.drop_columns(RECORD.name)), "}"))
+    return _bytes(_join(records, "\n"))
+
+
+def _members(batch: pa.RecordBatch) -> pa.LargeStringArray:
     pieces: list[pa.Array | str] = []
     for name, column in zip(batch.schema.names, batch.columns, strict=True):
-        pieces += [("," if pieces else "{") + _dumps(name) + ":", _as_json(column).fill_null("null")]
-    return _bytes(_join(*pieces, "}\n"))
+        pieces += [("," if pieces else "") + _dumps(name) + ":", _as_json(column).fill_null("null")]
+    return _join(*pieces)
 
 
 def _as_text(column: pa.Array) -> pa.LargeStringArray:

@@ -1,6 +1,9 @@
 """Writes a table batch by batch as Parquet, CSV, TSV or JSON Lines."""
 
-from contextlib import ExitStack, suppress
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from itertools import chain
 from pathlib import Path
 from types import TracebackType
 
@@ -8,10 +11,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sts_encoder.errors import InputError
-from sts_encoder.io.limits import BATCH_BYTES, BATCH_ROWS
+from sts_encoder.io.batches import bounded, size_of
+from sts_encoder.io.columns import RECORD, without_records
+from sts_encoder.io.footers import for_spark
+from sts_encoder.io.limits import BATCH_ROWS
+from sts_encoder.io.locations import first_line
 from sts_encoder.io.values import csv_lines, json_lines
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
+_ROW_GROUP_BYTES = 16_000_000
 WRITTEN_FORMATS = ("parquet", "jsonl", *_DELIMITERS)
 
 
@@ -22,18 +30,20 @@ class TableWriter:
         self, path: Path, schema: pa.Schema, format: str | None = "parquet", *, raw_csv: bool = False
     ) -> None:
         self.escaped_cells = 0
-        self._schema, self._format, self._raw_csv = schema, format or "parquet", raw_csv
+        self._path, self._format, self._raw_csv = path, format or "parquet", raw_csv
         if self._format not in WRITTEN_FORMATS:
             raise InputError(f"cannot write {path.name} as {format}: use parquet, csv or jsonl")
+        self._schema = schema = for_spark(without_records(schema))
         self._held: list[pa.RecordBatch] = []
-        self._held_rows = self._held_bytes = 0
-        self._open = ExitStack()
-        self._sink = self._open.enter_context(pa.output_stream(path))
-        if self._format == "parquet":
-            self._parquet = pq.ParquetWriter(self._sink, schema, write_page_checksum=True)
-            self._open.enter_context(self._parquet)
-        elif self._format in _DELIMITERS:
-            self._write_csv(pa.record_batch([[name] for name in schema.names], schema.names))
+        self._held_rows, self._held_bytes = 0, 0.0
+        with self._naming_the_file(), ExitStack() as opened:
+            self._sink = opened.enter_context(pa.output_stream(path))
+            if self._format == "parquet":
+                self._parquet = pq.ParquetWriter(self._sink, schema, write_page_checksum=True)
+                opened.enter_context(self._parquet)
+            elif self._format in _DELIMITERS:
+                self._write_csv(pa.record_batch([[name] for name in schema.names], schema.names))
+            self._open = opened.pop_all()
 
     def __enter__(self) -> "TableWriter":
         return self
@@ -46,24 +56,43 @@ class TableWriter:
             with suppress(OSError, pa.ArrowException):
                 self._open.close()
             return
-        with self._open:
+        with self._naming_the_file(), self._open:
             self._flush()
 
     def write(self, rows: pa.RecordBatch | pa.Table) -> None:
-        for batch in rows.to_batches(BATCH_ROWS) if isinstance(rows, pa.Table) else [rows]:
-            if self._format == "parquet":
-                self._hold(batch)
-            elif self._format == "jsonl":
-                self._sink.write(json_lines(batch))
-            else:
-                self._write_csv(batch)
+        if self._format != "jsonl" and RECORD.name in rows.schema.names:
+            rows = rows.drop_columns(RECORD.name)
+        batches = rows.to_batches() if isinstance(rows, pa.Table) else [rows]
+        with self._naming_the_file():
+            for batch in chain.from_iterable(map(bounded, batches)):
+                if self._format == "parquet":
+                    self._hold(batch)
+                elif self._format == "jsonl":
+                    self._sink.write(json_lines(batch))
+                else:
+                    self._write_csv(batch)
+
+    @contextmanager
+    def _naming_the_file(self) -> Iterator[None]:
+        try:
+            yield
+        except OSError as error:
+            cause = os.strerror(error.errno) if error.errno else first_line(error)
+            raise OSError(error.errno, cause, str(self._path)) from None
+        except MemoryError:
+            raise
+        except (pa.ArrowException, OverflowError, UnicodeError) as error:
+            raise InputError(
+                f"cannot write {self._path.name}, as {self._format} cannot hold one of its columns "
+                f"({first_line(error)}): convert that column, or drop it"
+            ) from None
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         """Gathers small batches, each of which would otherwise be a row group."""
         self._held.append(batch)
         self._held_rows += len(batch)
-        self._held_bytes += batch.nbytes
-        if self._held_rows >= BATCH_ROWS or self._held_bytes >= BATCH_BYTES:
+        self._held_bytes += size_of(batch)
+        if self._held_rows >= BATCH_ROWS or self._held_bytes >= _ROW_GROUP_BYTES:
             self._flush()
 
     def _flush(self) -> None:

@@ -103,12 +103,13 @@ def _write_rows(
         removed = removed_rows(take_rows(rows, gone), clusters.take(gone), matches, has_ids)
         return take_rows(rows, np.flatnonzero(is_kept)), removed
 
-    no_kept, no_removed = split((0, _as_batch(corpus.source.schema.empty_table())))
+    schema = corpus.source.written_schema
+    no_kept, no_removed = split((0, _as_batch(schema.empty_table())))
     with (
         _Table(folder / "kept", no_kept.schema, destination) as kept,
         _Table(folder / "removed", no_removed.schema, destination) as removed,
     ):
-        for kept_batch, removed_batch in map_on_threads(split, _numbered(corpus.source.batches())):
+        for kept_batch, removed_batch in map_on_threads(split, _numbered(corpus.source.batches(schema.names))):
             kept.write(kept_batch)
             removed.write(removed_batch)
             advance(len(kept_batch) + len(removed_batch))

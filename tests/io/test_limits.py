@@ -74,3 +74,22 @@ def test_a_stray_cell_in_the_far_corner_of_a_sheet(source):
     book.save(content)
     with pytest.raises(InputError, match="delete its stray cells"):
         source("a.xlsx", content.getvalue())
+
+
+def test_records_with_keys_of_their_own_are_refused(save, tmp_path):
+    records = [{"text": "a", f"key{i}": i} for i in range(1500)]
+    for number in range(3):
+        save(f"many/{number}.jsonl", "\n".join(map(json.dumps, records[number::3])))
+    for data in records, save("a.json", json.dumps(records)), tmp_path / "many":
+        with pytest.raises(InputError, match="limit of 1,000 different keys"):
+            open_source(data)
+    nested = [{"text": "a", "more": record} for record in records]
+    assert json.loads(open_source(nested).take([7])["more"][0].as_py()) == records[7]
+    assert len(open_source([dict.fromkeys(map(str, range(1500)), 1)] * 2).schema) == 1500
+
+
+def test_long_texts_that_lie_together_come_in_bounded_batches(tmp_path):
+    table = pa.table({"text": ["a"] * 10_000 + [f"{i}" + "x" * MB for i in range(30)]})
+    pq.write_table(table, tmp_path / "a.parquet")
+    for data in table, tmp_path / "a.parquet":
+        assert max(batch.nbytes for batch in open_source(data).batches()) <= 2 * limits.BATCH_BYTES

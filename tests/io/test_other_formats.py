@@ -145,3 +145,25 @@ def test_text_decodes_wherever_the_chunks_are_cut(encoding, seed):
 def test_bad_reader_flags_are_reported_together():
     with pytest.raises(InputError, match=r"--encoding 'zip'.*--delimiter is ';;'.*--on-error"):
         ReadOptions(encoding="zip", delimiter=";;", on_error="ignore")
+
+
+def test_a_sheet_tells_of_errors_and_formulas_and_keeps_leading_zeros(source):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for row in ["id", "text", "zip", "n"], [7, "#N/A", 21341234, 2], [123456, "=A1", 7, 0.5]:
+        book.active.append(row)
+    formats = {"A2": "00000", "A3": "00000", "C2": r"00000\-0000", "C3": "[<=99999]00000;0", "D2": "#,##0.00"}
+    for cell, format in formats.items():
+        book.active[cell].number_format = format
+    book.save(content)
+    found = source("a.xlsx", content.getvalue())
+    assert found.read().to_pydict() == {
+        "id": ["00007", "123456"],
+        "text": [None, None],
+        "zip": ["02134-1234", "7"],
+        "n": [2, 0.5],
+    }
+    assert [warning.partition(": ")[2] for warning in found.warnings] == [
+        "column 'text' has 1 cell with the error #N/A, read as empty; the first is in row 2",
+        "column 'text' has 1 cell with a formula without a stored value, read as empty; the first is in row 3",
+        "column 'zip' has 1 cell with the format [<=99999]00000;0, read without its zeros; the first is in row 3",
+    ]

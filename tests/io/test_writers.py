@@ -8,6 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sts_encoder.errors import InputError
 from sts_encoder.io import TableWriter, open_source
 
 
@@ -87,3 +88,15 @@ def test_any_text_survives_writing_and_reading(written, format, seed):
     texts = ["".join(rng.choices(alphabet, k=rng.randint(0, 5))) for _ in range(40)]
     columns = {"id": list(map(str, range(40))), "text": texts}
     assert open_source(written(columns, format, raw_csv=True)[0]).read().to_pydict() == columns
+
+
+@pytest.mark.parametrize("format", ["parquet", "csv", "jsonl"])
+def test_a_failed_write_names_its_file(written, tmp_path, format):
+    (tmp_path / f"out.{format}").symlink_to("/dev/full")
+    with pytest.raises(OSError, match=f"No space left on device: .*out.{format}"):
+        written({"text": ["a"]}, format)
+
+
+def test_a_type_that_parquet_lacks_is_refused_by_name(written):
+    with pytest.raises(InputError, match=r"cannot write out\.parquet.*month_day_nano"):
+        written({"gap": [pa.MonthDayNano([1, 2, 3])]}, "parquet")

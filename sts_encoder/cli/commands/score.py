@@ -83,7 +83,7 @@ def _score_table(
     encoder = Encoder.load(model)
     a, b = (replace(text, columns=(column,)) for column in (a_column, b_column))
     with progress.stage("read"):
-        pairs = PairTable.open(input_path, a, b, ReadOptions(**reading))
+        pairs = PairTable.open(input_path, a, b, ReadOptions(**reading, keep_records=table.format == "jsonl"))
     for warning in pairs.source.warnings:
         progress.warn(warning)
     table.write(pairs.scored_schema, pairs.scored(encoder.score, progress), pairs.source, progress)

@@ -6,17 +6,22 @@ quote swallow the rest of the file without a word.
 
 import csv
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 
 import pyarrow as pa
 
 from sts_encoder.io import limits
 from sts_encoder.io.formats.decoding import has_undecoded, undecoded_reason
-from sts_encoder.io.formats.dialect import Layout, detect_layout
+from sts_encoder.io.formats.dialect import Dialect, Layout, detect_layout
 from sts_encoder.io.formats.header import column_names, filled, note_title
 from sts_encoder.io.formats.lines import line_blocks
 from sts_encoder.io.formats.options import Parsed, Reading
 
 _CUT_SHORT = "unexpected end of data"
+
+
+class BackslashQuotesError(Exception):
+    """The file turns out to write a quote as `\\"`. It must be read again, as that changes `\\\\` too."""
 
 
 def read_delimited(chunks: Iterable[str], reading: Reading, usual_delimiter: str) -> Iterator[Parsed]:
@@ -47,12 +52,13 @@ class _Parser:
         self._lines: list[str] = []
         self._cells: list[str] = []
         self._starts: list[int] = []
-        self._is_damaged = False
+        self._is_damaged = self._is_weighed = False
         note_title(layout.title, reading)
 
     def parse(self, lines: list[str], is_damaged: bool, *, is_last: bool = False) -> Parsed:
         self._is_damaged = is_damaged or (self._is_damaged and bool(self._lines))
         self._lines += lines
+        self._is_weighed = self._dialect.backslash or not self._dialect.quoted
         start, problem = self._read_from(0)
         while problem and (is_last or problem != _CUT_SHORT):
             self._misquoted(start, problem)
@@ -103,6 +109,7 @@ class _Parser:
 
     def _misquoted(self, start: int, problem: str) -> None:
         """Gives up on one line only, so that a stray quote does not take the rows below with it."""
+        self._weigh_backslashes()
         row = self._lines[start].rstrip("\r\n").split("\t")
         if self._dialect.delimiter == "\t" and len(row) == len(self._names):
             self._examine(row, start, start + 1)
@@ -114,7 +121,27 @@ class _Parser:
             )
 
     def _reject(self, start: int, end: int, reason: str) -> None:
+        self._weigh_backslashes()
         self._reading.reject(self._first_line + start, reason, "".join(self._lines[start:end]))
+
+    def _weigh_backslashes(self) -> None:
+        """Asked only at a broken row, so a file that is valid as it stands is never taken for Spark's."""
+        if not self._is_weighed and any('\\"' in line for line in self._lines):
+            sparks = replace(self._dialect, backslash=True)
+            if self._broken_rows(sparks) < self._broken_rows(self._dialect):
+                raise BackslashQuotesError
+        self._is_weighed = True
+
+    def _broken_rows(self, dialect: Dialect) -> float:
+        """An open quote at the end counts less, since the lines may stop inside a cell."""
+        reader, broken, width = dialect.reader(self._lines), 0.0, len(self._names)
+        while True:
+            try:
+                for row in reader:
+                    broken += 0 < len(row) < width or filled(row[width:]) > 0
+                return broken
+            except csv.Error as error:
+                broken += 0.5 if str(error) == _CUT_SHORT else 1
 
 
 def _without_empty_tail(layout: Layout) -> list[str]:

@@ -2,7 +2,7 @@
 
 import csv
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import islice
 from typing import Any
@@ -14,12 +14,16 @@ from sts_encoder.io.formats.options import Reading
 
 _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\x1f"
+_ESCAPE = re.compile(r'\\(["\\])')
 _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?\1*\s*', re.IGNORECASE)
 
 
 @dataclass(frozen=True)
 class Dialect:
+    """With `backslash`, as Spark writes it, a quoted cell has `\\"` for a quote and `\\\\` for a backslash."""
+
     delimiter: str
+    backslash: bool = False
     quoted: bool = True
     padded: bool = False
 
@@ -27,7 +31,7 @@ class Dialect:
         # The module has one limit for the whole process, so it is only ever raised.
         csv.field_size_limit(max(csv.field_size_limit(), 2 * limits.MAX_ROW_CHARACTERS))
         return csv.reader(
-            lines,
+            _with_doubled_quotes(lines, self.delimiter) if self.backslash and self.quoted else lines,
             delimiter=self.delimiter,
             quoting=csv.QUOTE_MINIMAL if self.quoted else csv.QUOTE_NONE,
             skipinitialspace=self.padded,
@@ -59,12 +63,15 @@ def detect_layout(lines: Sequence[str], reading: Reading, usual_delimiter: str) 
     if reading.options.header_line and first >= len(lines):
         raise InputError(f"{reading.file} has no line {first + 1}: check --header-line")
     delimiters = given or dict.fromkeys(usual_delimiter + _DELIMITERS)
-    layouts = [_layout(lines, first, Dialect(delimiter), reading) for delimiter in delimiters]
+    layouts = [
+        _layout(lines, first, Dialect(delimiter, reading.backslash_quotes), reading)
+        for delimiter in delimiters
+    ]
     best = max(layouts, key=lambda each: (expected_names(each.header, reading), each.regularity))
     dialect = best.dialect
     if len(best.header) == 1 and not given:
         # Spreadsheets quote only their own locale's delimiter, and a lone column does not show which.
-        dialect = Dialect(_NO_DELIMITER)
+        dialect = replace(dialect, delimiter=_NO_DELIMITER)
     elif dialect.delimiter == "\t" and _is_unquoted(lines[best.start :], len(best.header)):
         dialect = replace(dialect, quoted=False)
     elif _is_padded(best):
@@ -96,7 +103,22 @@ def _is_unquoted(lines: Sequence[str], width: int) -> bool:
 
 
 def _is_well_quoted(cell: str) -> bool:
-    return len(cell) > 1 and cell.endswith('"') and '"' not in cell[1:-1].replace('""', "")
+    insides = cell[1:-1].replace('""', ""), _ESCAPE.sub("", cell[1:-1])
+    return len(cell) > 1 and cell.endswith('"') and any('"' not in inside for inside in insides)
+
+
+def _with_doubled_quotes(lines: Iterable[str], delimiter: str) -> Iterator[str]:
+    """`csv` has an escape character too, but also drops it from the unquoted cells, where Spark means it."""
+    cell = re.compile(rf'(?<![^{re.escape(delimiter)}])"(?:[^"\\]++|\\.?)*+("?)', re.DOTALL)
+    is_open = False
+
+    def doubled(found: re.Match[str]) -> str:
+        nonlocal is_open
+        is_open = not found[1]
+        return _ESCAPE.sub(lambda escape: '""' if escape[1] == '"' else "\\", found[0])
+
+    for line in lines:
+        yield cell.sub(doubled, '"' + line)[1:] if is_open else cell.sub(doubled, line)
 
 
 def _is_padded(layout: Layout) -> bool:

@@ -13,10 +13,9 @@ from sts_encoder.io.formats.options import Parsed, Reading
 from sts_encoder.io.formats.records import (
     DECODER,
     TOO_DEEP,
-    Record,
-    as_record,
+    Row,
     problem_with,
-    records_batch,
+    record_batches,
 )
 
 _SPACE = re.compile(r"\s*")
@@ -26,21 +25,19 @@ _LONGEST_TOKEN = 16
 
 def read_json_document(chunks: Iterator[str], reading: Reading) -> Iterator[Parsed]:
     cursor = _Cursor(chunks, reading)
-    records: list[Record] = []
-    lines: list[int] = []
+    rows: list[Row] = []
     size = 0
     for value, source, line in _elements(cursor) if cursor.peek() == "[" else _objects(cursor, reading):
         if value is not None and (problem := problem_with(value, source, reading)):
             reading.reject(line, problem, source)
             continue
-        records.append(as_record(value))
-        lines.append(line)
+        rows.append(Row(value, source, line))
         size += len(source)
-        if size > limits.BATCH_BYTES // 8:
-            yield Parsed(records_batch(records, reading), lines)
-            records, lines, size = [], [], 0
-    if records:
-        yield Parsed(records_batch(records, reading), lines)
+        if size > limits.BATCH_BYTES:
+            yield from record_batches(rows, reading)
+            rows, size = [], 0
+    if rows:
+        yield from record_batches(rows, reading)
 
 
 class _Cursor:

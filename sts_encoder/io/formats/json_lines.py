@@ -4,35 +4,36 @@ import json
 from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.json as pajson
 
+from sts_encoder.io import limits
+from sts_encoder.io.columns import RECORD
 from sts_encoder.io.formats.lines import Block, line_blocks
 from sts_encoder.io.formats.options import Parsed, Reading
-from sts_encoder.io.formats.records import (
-    DECODER,
-    TOO_DEEP,
-    Record,
-    as_record,
-    problem_with,
-    records_batch,
-)
+from sts_encoder.io.formats.records import DECODER, TOO_DEEP, Row, problem_with, record_batches, with_records
+
+_LARGEST_EXACT_INTEGER = 2**53
 
 
 def read_json_lines(chunks: Iterable[str], reading: Reading) -> Iterator[Parsed]:
     schema = None
     for block in line_blocks(chunks, reading):
-        if schema and (table := _parse_with_arrow(block, schema)):
+        if schema and (batch := _parse_with_arrow(block, schema)):
             lines = range(block.first_line, block.first_line + block.line_count)
-            yield Parsed(table.combine_chunks().to_batches()[0], lines)
-        elif records := dict(_parse_with_python(block, reading)):
-            batch = records_batch(list(records.values()), reading)
-            schema = batch.schema
-            yield Parsed(batch, list(records))
+            sources = block.lines() if reading.options.keep_records else ()
+            yield Parsed(with_records(batch, sources, reading), lines)
+        elif rows := list(_parse_with_python(block, reading)):
+            for parsed in record_batches(rows, reading):
+                schema = pa.schema(field for field in parsed.batch.schema if field != RECORD)
+                yield parsed
 
 
-def _parse_with_arrow(block: Block, schema: pa.Schema) -> pa.Table | None:
+def _parse_with_arrow(block: Block, schema: pa.Schema) -> pa.RecordBatch | None:
     """Left to infer types, Arrow would turn strings into timestamps and follow nesting without a limit."""
     if block.text.startswith("{") + block.text.count("\n{") != block.line_count:
+        return None
+    if block.line_count * len(schema) > limits.BATCH_CELLS:
         return None
     try:
         data = block.text.encode()
@@ -44,17 +45,32 @@ def _parse_with_arrow(block: Block, schema: pa.Schema) -> pa.Table | None:
         table.validate(full=True)
     except (pa.ArrowException, UnicodeEncodeError):
         return None
-    return table if len(table) == block.line_count else None
+    if len(table) != block.line_count:
+        return None
+    batch = table.combine_chunks().to_batches()[0]
+    return None if any(map(_may_be_rounded, batch.columns)) else batch
 
 
-def _parse_with_python(block: Block, reading: Reading) -> Iterator[tuple[int, Record]]:
+def _may_be_rounded(column: pa.Array) -> bool:
+    """Arrow puts a long integer into a column of floats without a word."""
+    if pa.types.is_struct(column.type):
+        return any(map(_may_be_rounded, column.flatten()))
+    if pa.types.is_list(column.type):
+        return _may_be_rounded(column.values)
+    return (
+        pa.types.is_floating(column.type) and (pc.max(pc.abs(column)).as_py() or 0) >= _LARGEST_EXACT_INTEGER
+    )
+
+
+def _parse_with_python(block: Block, reading: Reading) -> Iterator[Row]:
     for number, line in enumerate(block.lines(), block.first_line):
         if line.isspace():
             reading.passed_over["blank line"] += 1
             continue
         try:
             # Joined files leave byte order marks behind, and arrays turned into lines leave commas.
-            value = DECODER.decode(line.lstrip("\ufeff").rstrip().removesuffix(","))
+            source = line.lstrip("\ufeff").rstrip().removesuffix(",")
+            value = DECODER.decode(source)
             problem = problem_with(value, line, reading)
         except RecursionError:
             problem = TOO_DEEP
@@ -65,4 +81,4 @@ def _parse_with_python(block: Block, reading: Reading) -> Iterator[tuple[int, Re
         if problem:
             reading.reject(number, problem, line)
         else:
-            yield number, as_record(value)
+            yield Row(value, source, number)

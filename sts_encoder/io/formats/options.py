@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 
-FORMATS = ("parquet", "csv", "tsv", "jsonl", "json", "text", "xlsx")
+FORMATS = ("parquet", "csv", "tsv", "jsonl", "json", "text", "xlsx", "arrow")
 REJECTS_SCHEMA = pa.schema(
     [("file", pa.string()), ("line", pa.int64()), ("reason", pa.string()), ("content", pa.large_string())]
 )
@@ -18,7 +18,10 @@ REJECTS_SCHEMA = pa.schema(
 
 @dataclass(frozen=True)
 class ReadOptions:
-    """Each field is the flag of the same name; None leaves it to detection."""
+    """Each field is the flag of the same name; None leaves it to detection.
+
+    `keep_records` is no flag: it keeps each JSON record's own text too, for an output in JSON Lines.
+    """
 
     format: str | None = None
     encoding: str | None = None
@@ -26,6 +29,7 @@ class ReadOptions:
     header_line: int | None = None
     sheet: str | None = None
     on_error: str = "stop"
+    keep_records: bool = False
 
     def __post_init__(self) -> None:
         if self.delimiter in ("tab", "\\t"):
@@ -35,10 +39,12 @@ class ReadOptions:
             problems.append(f"--format is {self.format!r}: use one of {', '.join(FORMATS)}")
         if self.encoding is not None and not _is_text_encoding(self.encoding):
             problems.append(f"--encoding {self.encoding!r} is unknown: use a name such as utf-8 or cp1251")
-        if self.delimiter is not None and (len(self.delimiter) != 1 or self.delimiter in '"\r\n'):
+        if self.delimiter is not None and not _is_delimiter(self.delimiter):
             problems.append(f"--delimiter is {self.delimiter!r}: use one character, or 'tab'")
-        if self.header_line is not None and self.header_line < 0:
-            problems.append(f"--header-line is {self.header_line}: count from 1, or use 0 for no header")
+        if self.header_line is not None and not (isinstance(self.header_line, int) and self.header_line >= 0):
+            problems.append(f"--header-line is {self.header_line!r}: count from 1, or use 0 for no header")
+        if not isinstance(self.sheet, str | None):
+            problems.append(f"--sheet is {self.sheet!r}: give the sheet's name")
         if self.on_error not in ("stop", "skip"):
             problems.append(f"--on-error is {self.on_error!r}: use stop or skip")
         if problems:
@@ -60,6 +66,7 @@ class Reading:
     options: ReadOptions
     expected: tuple[str, ...]
     encoding: str = "utf-8"
+    backslash_quotes: bool = False
     warnings: list[str] = field(default_factory=list)
     rejects: list[dict[str, object]] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)
@@ -75,16 +82,23 @@ class Reading:
         if (warning := f"{self.file}: {message}") not in self.warnings:
             self.warnings.append(warning)
 
+    def start_again(self) -> None:
+        self.warnings, self.rejects, self.passed_over = [], [], Counter()
+
     def finish(self) -> None:
         for what, count in self.passed_over.items():
             if count:
                 self.warn(f"passed over {count:,} {what}{'s' * (count > 1)}")
 
 
+def _is_delimiter(value: object) -> bool:
+    return isinstance(value, str) and len(value) == 1 and value not in '"\r\n'
+
+
 def _is_text_encoding(name: str) -> bool:
     try:
         codecs.lookup(name)
         "".encode(name)
-    except (LookupError, ValueError):
+    except (LookupError, ValueError, TypeError):
         return False
     return True

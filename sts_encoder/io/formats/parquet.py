@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from sts_encoder.errors import InputError
+from sts_encoder.io.formats import int96
 from sts_encoder.io.formats.packing import Opener
 from sts_encoder.io.limits import BATCH_BYTES, check_column_count, rows_per_batch
 from sts_encoder.io.locations import first_line
@@ -17,17 +18,27 @@ _PROBE_ROWS = 4
 
 
 def parquet_part(name: str, open_file: Opener) -> Part:
+    unit = None
     with _opened(name, open_file) as file:
         schema, num_rows = file.schema_arrow, file.metadata.num_rows
-    check_column_count(len(schema), name)
+        check_column_count(len(schema), name)
+        if int96.int96_columns(file):
+            with _opened(name, open_file, "us") as micros:
+                if int96.is_from_spark(file):
+                    unit, schema = "us", int96.as_instants(micros.schema_arrow, schema)
+                elif int96.wraps_round(file, micros):
+                    unit, schema = "us", micros.schema_arrow
 
     def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
-        with _opened(name, open_file) as file:
+        wanted = pa.schema(map(schema.field, columns))
+        with _opened(name, open_file, unit) as file:
             end = 0
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
                 if max(start, rows.start) < min(end, rows.stop):
-                    yield from _scan_group(file, group, columns, range(rows.start - start, rows.stop - start))
+                    own = range(rows.start - start, rows.stop - start)
+                    for batch in _scan_group(file, group, columns, own):
+                        yield batch.cast(wanted) if unit and columns else batch
 
     return Part(name, schema, num_rows, scan)
 
@@ -59,11 +70,15 @@ def _bytes_per_row(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> 
 
 
 @contextmanager
-def _opened(name: str, open_file: Opener) -> Iterator[pq.ParquetFile]:
+def _opened(name: str, open_file: Opener, int96_unit: str | None = None) -> Iterator[pq.ParquetFile]:
     try:
         with open_file() as stream:
             yield pq.ParquetFile(
-                stream, buffer_size=_READ_BUFFER, pre_buffer=False, page_checksum_verification=True
+                stream,
+                buffer_size=_READ_BUFFER,
+                pre_buffer=False,
+                page_checksum_verification=True,
+                coerce_int96_timestamp_unit=int96_unit,
             )
     except MemoryError:
         raise

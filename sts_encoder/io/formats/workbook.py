@@ -5,8 +5,10 @@ import io
 import re
 import zipfile
 import zlib
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from typing import Any
+from xml.etree.ElementTree import ParseError
 
 import pyarrow as pa
 from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum, SheetVisibleEnum
@@ -14,6 +16,7 @@ from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, Shee
 from sts_encoder.errors import InputError
 from sts_encoder.io import limits
 from sts_encoder.io.columns import list_names, match_column
+from sts_encoder.io.formats.cells import Cell, as_shown, column_number, special_cells
 from sts_encoder.io.formats.header import (
     SAMPLE_ROWS,
     column_names,
@@ -28,6 +31,17 @@ from sts_encoder.io.locations import first_line
 _CELL_COLUMN = re.compile(rb"""\sr=["']([A-Z]+)[0-9]""")
 _CELL_ROW = re.compile(rb"""\sr=["'][A-Z]*([0-9]{1,12})""")
 _LARGEST_EXACT_INTEGER = 2**53
+_DAMAGE = (
+    CalamineError,
+    zipfile.BadZipFile,
+    zlib.error,
+    ParseError,
+    EOFError,
+    LookupError,
+    OSError,
+    RuntimeError,
+    ValueError,
+)
 
 
 def read_workbook(content: bytes, reading: Reading) -> Iterator[Parsed]:
@@ -35,12 +49,16 @@ def read_workbook(content: bytes, reading: Reading) -> Iterator[Parsed]:
         _check_size(content, reading.file)
         sheet = _choose_sheet(CalamineWorkbook.from_filelike(io.BytesIO(content)), reading)
         rows = sheet.to_python(skip_empty_area=False) if sheet else []
-    except (CalamineError, zipfile.BadZipFile, zlib.error, NotImplementedError, EOFError) as error:
+        with zipfile.ZipFile(io.BytesIO(content)) as archive:
+            notes = _amend(rows, special_cells(archive, sheet.name)) if sheet else []
+    except InputError:
+        raise
+    except _DAMAGE as error:
         raise InputError(
             f"{reading.file} is not readable xlsx ({first_line(error)}): save it again as xlsx or CSV"
         ) from None
     if rows:
-        batch, lines = _parse(rows, reading)
+        batch, lines = _parse(rows, notes, reading)
         for start in range(0, len(batch) or 1, limits.BATCH_ROWS):
             yield Parsed(batch.slice(start, limits.BATCH_ROWS), lines[start : start + limits.BATCH_ROWS])
 
@@ -67,12 +85,34 @@ def _grid_cells(archive: zipfile.ZipFile, member: str) -> int:
         while chunk := stream.read(CHUNK_BYTES):
             text = text[-32:] + chunk
             rows = max([rows, *map(int, set(_CELL_ROW.findall(text)))])
-            columns = max([columns, *map(_column_number, set(_CELL_COLUMN.findall(text)))])
+            columns = max([columns, *map(column_number, set(_CELL_COLUMN.findall(text)))])
     return rows * columns
 
 
-def _column_number(letters: bytes) -> int:
-    return sum((letter - ord("A") + 1) * 26**place for place, letter in enumerate(letters[:8][::-1]))
+def _amend(rows: list[list[Any]], cells: Iterator[Cell]) -> list[Cell]:
+    """Writes numbers with leading zeros as they are shown, and gives the cells that the user must hear of."""
+    notes = []
+    for cell in cells:
+        row = rows[cell.row] if cell.row < len(rows) else []
+        value = row[cell.column] if cell.column < len(row) else ""
+        if cell.problem:
+            notes.append(cell._replace(problem=f"{cell.problem}, read as empty"))
+        elif cell.format and type(value) in (int, float):
+            if (shown := as_shown(value, cell.format)) is None:
+                notes.append(cell._replace(problem=f"the format {cell.format}, read without its zeros"))
+            else:
+                row[cell.column] = shown
+    return notes
+
+
+def _warn_of(notes: list[Cell], names: list[str], reading: Reading) -> None:
+    rows = defaultdict(list)
+    for cell in notes:
+        name = names[cell.column] if cell.column < len(names) else f"column_{cell.column + 1}"
+        rows[name, cell.problem].append(cell.row + 1)
+    for (name, problem), found in rows.items():
+        cells = f"{len(found):,} cell{'s' * (len(found) > 1)}"
+        reading.warn(f"column {name!r} has {cells} with {problem}; the first is in row {found[0]}")
 
 
 def _choose_sheet(book: CalamineWorkbook, reading: Reading) -> CalamineSheet | None:
@@ -99,7 +139,7 @@ def _has_expected_header(sheet: CalamineSheet, reading: Reading) -> bool:
     return expected_names(head[find_header(head, reading)], reading) > 0
 
 
-def _parse(rows: list[list[Any]], reading: Reading) -> Parsed:
+def _parse(rows: list[list[Any]], notes: list[Cell], reading: Reading) -> Parsed:
     line = reading.options.header_line
     if line is None:
         head = _as_texts(rows[:SAMPLE_ROWS])
@@ -110,8 +150,9 @@ def _parse(rows: list[list[Any]], reading: Reading) -> Parsed:
     header = rows[line - 1] if line else [""] * len(rows[0])
     body = {number: row for number, row in enumerate(rows[line:], line + 1) if row.count("") < len(row)}
     reading.passed_over["blank row"] += len(rows) - line - len(body)
-    columns = {}
-    for index, name in enumerate(column_names(_as_texts([header])[0], reading)):
+    columns, names = {}, column_names(_as_texts([header])[0], reading)
+    _warn_of(notes, names, reading)
+    for index, name in enumerate(names):
         values = [None if row[index] == "" else _whole(row[index]) for row in body.values()]
         if header[index] != "" or values.count(None) < len(values):
             columns[name] = _column(values)

@@ -1,0 +1,132 @@
+"""A Delta table. `deltalake` reads the log, and the files that it names are read like any other Parquet."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+from urllib.parse import unquote
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.fs as pafs
+
+from sts_encoder.errors import InputError, require_extra
+from sts_encoder.io.batches import take_rows
+from sts_encoder.io.locations import Location, first_line
+from sts_encoder.io.parts import Part
+
+LOG = "_delta_log"
+_STORED_NAME = b"delta.columnMapping.physicalName"
+_S3_OPTIONS = {
+    "access_key": "aws_access_key_id",
+    "secret_key": "aws_secret_access_key",
+    "session_token": "aws_session_token",
+    "region": "aws_region",
+}
+
+
+@dataclass(frozen=True)
+class DeltaFile:
+    """What the log says of a file: the table's path and schema, the file's partition, and its deleted rows."""
+
+    table: str
+    schema: pa.Schema
+    partition: dict[str, Any]
+    deleted: tuple[int, ...]
+
+    def rows_of(self, part: Part) -> Part:
+        """The file's rows as the table has them."""
+        live = np.delete(np.arange(part.num_rows), self.deleted) if self.deleted else None
+        schema = pa.schema(map(_as_named, self.schema))
+
+        def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
+            fields = [self.schema.field(name) for name in columns]
+            stored = [name for field in fields if (name := _as_stored(field).name) in part.schema.names]
+            if live is not None and rows:
+                rows = range(live[rows.start], live[rows.stop - 1] + 1)
+            end = rows.start
+            for batch in part.scan(stored, rows):
+                start, end = end, end + len(batch)
+                arrays = [self._column(batch, field, part.file) for field in fields]
+                batch = pa.record_batch(arrays, schema=pa.schema(map(schema.field, columns)))
+                yield batch if live is None else take_rows(batch, _between(live, start, end))
+
+        return replace(part, schema=schema, scan=scan, num_rows=part.num_rows - len(self.deleted))
+
+    def _column(self, batch: pa.RecordBatch, field: pa.Field, file: str) -> pa.Array:
+        stored, kind = _as_stored(field), _as_named(field).type
+        if field.name in self.partition:
+            return pa.repeat(pa.scalar(self.partition[field.name], kind), len(batch))
+        if stored.name not in batch.schema.names:
+            return pa.nulls(len(batch), kind)
+        try:
+            return batch[stored.name].cast(stored.type).view(kind)
+        except pa.ArrowException as error:
+            raise InputError(
+                f"column {field.name!r} of {file} does not fit its Delta table ({first_line(error)})"
+            ) from None
+
+
+def current_files(table: Location) -> list[tuple[Location, DeltaFile]]:
+    """The files of the current version, oldest first, so that `--keep first` keeps the earliest row."""
+    require_extra("delta", f"reading the Delta table {table}", "deltalake")
+    from deltalake import DeltaTable
+
+    try:
+        log = DeltaTable(table.path if table.is_local else table.uri, storage_options=_options(table))
+        schema = pa.schema(log.schema().to_arrow())
+        added = pa.table(log.get_add_actions(flatten=False))
+        has_vectors = "deletionVectors" in (log.protocol().reader_features or [])
+        deleted = dict(_deleted_rows(pa.table(log.deletion_vectors()))) if has_vectors else {}
+    except Exception as error:  # Its errors have no common class.
+        raise InputError(f"cannot read the Delta table {table} ({first_line(error)})") from None
+    wanted = [name for name in ("path", "modification_time", "partition") if name in added.column_names]
+    files = []
+    for file in sorted(added.select(wanted).to_pylist(), key=lambda f: (f["modification_time"], f["path"])):
+        path = unquote(file["path"])
+        location = Location.of(path) if "://" in path or path.startswith("file:/") else table / path
+        gone = deleted.get(location.name, ())
+        files.append((location, DeltaFile(table.path, schema, file.get("partition") or {}, gone)))
+    return files
+
+
+def _deleted_rows(vectors: pa.Table) -> Iterator[tuple[str, tuple[int, ...]]]:
+    for path, is_live in zip(vectors["filepath"].to_pylist(), vectors["selection_vector"], strict=True):
+        rows = np.flatnonzero(~is_live.values.to_numpy(zero_copy_only=False))
+        yield unquote(path).rpartition("/")[2], tuple(rows.tolist())
+
+
+def _options(table: Location) -> dict[str, str]:
+    """`deltalake` has an S3 client of its own, which must go where the URI sent Arrow's."""
+    if not isinstance(table.filesystem, pafs.S3FileSystem):
+        return {}
+    given = table.filesystem.__reduce__()[1][0]
+    options = {theirs: given[ours] for ours, theirs in _S3_OPTIONS.items() if given.get(ours)}
+    if endpoint := given.get("endpoint_override"):
+        url = endpoint if "://" in endpoint else f"{given['scheme']}://{endpoint}"
+        options |= {"aws_endpoint_url": url, "aws_allow_http": str(url.startswith("http:")).lower()}
+    return options
+
+
+def _between(rows: np.ndarray, start: int, end: int) -> np.ndarray:
+    return rows[slice(*np.searchsorted(rows, [start, end]))] - start
+
+
+def _as_stored(field: pa.Field) -> pa.Field:
+    """A table whose columns can be renamed stores them under names of its own."""
+    return _renamed(field, stored=True)
+
+
+def _as_named(field: pa.Field) -> pa.Field:
+    return _renamed(field, stored=False)
+
+
+def _renamed(field: pa.Field, *, stored: bool) -> pa.Field:
+    kind = field.type
+    if pa.types.is_struct(kind):
+        kind = pa.struct(_renamed(each, stored=stored) for each in kind)
+    elif pa.types.is_map(kind):
+        kind = pa.map_(*(_renamed(each, stored=stored) for each in (kind.key_field, kind.item_field)))
+    elif pa.types.is_list(kind):
+        kind = pa.list_(_renamed(kind.value_field, stored=stored))
+    name = (field.metadata or {}).get(_STORED_NAME, b"").decode() if stored else ""
+    return pa.field(name or field.name, kind, field.nullable)
