@@ -15,9 +15,9 @@ from sts_encoder.errors import InputError
 from sts_encoder.io.corpus import Corpus
 from sts_encoder.io.formats.options import ReadOptions
 from sts_encoder.io.limits import check_text_lengths
-from sts_encoder.io.locations import Location, PathLike
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.progress import Advance, Progress
+from sts_encoder.store.locations import Location, PathLike
 from sts_encoder.text.normalise import hash_texts, normalise
 
 EMBEDDINGS_VERSION = 1

@@ -7,12 +7,12 @@ from sts_encoder.io.formats.names import format_of
 from sts_encoder.io.formats.options import ReadOptions
 from sts_encoder.io.limits import check_text_lengths
 from sts_encoder.io.listing import list_files
-from sts_encoder.io.locations import Location
 from sts_encoder.io.outputs import OutputFile, OutputFolder
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.io.table_file import TableFile
 from sts_encoder.io.texts import TextColumns, join_texts, resolve_text_columns
 from sts_encoder.io.writers import TableWriter
+from sts_encoder.store.locations import Location
 
 __all__ = [
     "Corpus",

@@ -1,7 +1,7 @@
 """Finds columns by name, and tells their types apart. Used by both engines."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 import pyarrow as pa
 
@@ -94,6 +94,26 @@ def holds_text(kind: pa.DataType) -> bool:
 def is_list(kind: pa.DataType) -> bool:
     lists = (pa.ListType, pa.LargeListType, pa.FixedSizeListType, pa.ListViewType, pa.LargeListViewType)
     return isinstance(kind, lists) and not pa.types.is_map(kind)
+
+
+def children(kind: pa.DataType) -> list[pa.Field]:
+    """A struct's fields, a list's item, or a map's key and value."""
+    if pa.types.is_map(kind):
+        return [kind.key_field, kind.item_field]
+    return [kind.field(index) for index in range(kind.num_fields)]
+
+
+def with_children(kind: pa.DataType, fields: Iterable[pa.Field]) -> pa.DataType:
+    fields = list(fields)
+    if fields == children(kind):
+        return kind
+    if pa.types.is_map(kind):
+        return pa.map_(*fields)
+    if pa.types.is_fixed_size_list(kind):
+        return pa.list_(fields[0], kind.list_size)
+    if is_list(kind):
+        return pa.list_(fields[0]) if pa.types.is_list(kind) else pa.large_list(fields[0])
+    return pa.struct(fields)
 
 
 def json_field(name: str) -> pa.Field:

@@ -10,9 +10,9 @@ import pyarrow.compute as pc
 from sts_encoder.errors import InputError
 from sts_encoder.io.columns import DEFAULT_ID_COLUMN, is_string, plain_type, resolve_id_column
 from sts_encoder.io.formats.options import ReadOptions
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.io.texts import Names, TextColumns
+from sts_encoder.store.locations import first_line
 
 
 @dataclass(frozen=True, eq=False)

@@ -22,8 +22,8 @@ from sts_encoder.io.formats.packing import CHUNK_BYTES, Opener, codec_of, read_c
 from sts_encoder.io.formats.parquet import parquet_part
 from sts_encoder.io.formats.sniffing import read_text
 from sts_encoder.io.listing import InputFile
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.parts import Part, Spool, using_scratch
+from sts_encoder.store.locations import first_line
 
 STDIN = "-"
 

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError, require_extra
 from sts_encoder.io.columns import list_names
-from sts_encoder.io.locations import Location, first_line
+from sts_encoder.store.locations import Location, first_line
 
 _STATE, _INFO, _SPLITS = "state.json", "dataset_info.json", "dataset_dict.json"
 
@@ -35,7 +35,7 @@ def to_dataset(table: pa.Table) -> Any:
 
 
 def saved_files(folder: Location, names: Collection[str]) -> list[str] | None:
-    """The names in a saved dataset that hold its rows, which its cache files do not. None for other folders."""
+    """What holds a saved dataset's rows, which its cache files do not. None for any other folder."""
     if _SPLITS in names:
         splits = [str(name) for name in _listed(folder / _SPLITS, "splits") or []]
         if len(splits) > 1:

@@ -13,8 +13,8 @@ from sts_encoder.io.columns import list_names
 from sts_encoder.io.formats.delta import LOG, DeltaFile, current_files
 from sts_encoder.io.formats.names import format_of
 from sts_encoder.io.huggingface import saved_files
-from sts_encoder.io.locations import Location, PathLike, first_line
-from sts_encoder.io.markers import is_output
+from sts_encoder.store.locations import Location, PathLike, first_line
+from sts_encoder.store.markers import is_output
 
 _WILDCARD = re.compile(r"[*?\[]")
 _DOCUMENT = re.compile(r"(readme|licen[cs]e|notice)(\.(txt|md|rst))?|thumbs\.db|desktop\.ini", re.IGNORECASE)

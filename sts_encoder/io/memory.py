@@ -11,9 +11,9 @@ from sts_encoder.io.columns import DEFAULT_TEXT_COLUMN, json_field
 from sts_encoder.io.footers import with_range_index
 from sts_encoder.io.huggingface import dataset_table
 from sts_encoder.io.limits import check_key_count
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.parts import Part, table_part
 from sts_encoder.io.schemas import as_json_text, is_storable
+from sts_encoder.store.locations import first_line
 
 
 def memory_part(data: Any) -> Part:

@@ -4,15 +4,15 @@ import os
 import tempfile
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, replace
 from typing import IO
 
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.errors import RunError
 from sts_encoder.io.limits import rows_per_batch
+from sts_encoder.store.disk import naming
 
 
 @dataclass(frozen=True)
@@ -53,15 +53,8 @@ def table_part(name: str, table: pa.Table) -> Part:
     return Part(name, table.schema, len(table), scan)
 
 
-@contextmanager
-def using_scratch() -> Iterator[None]:
-    try:
-        yield
-    except OSError as error:
-        raise RunError(
-            f"cannot write a temporary file in {tempfile.gettempdir()} ({error.strerror or error}): "
-            "make room there, or point TMPDIR elsewhere"
-        ) from None
+def using_scratch() -> AbstractContextManager[None]:
+    return naming(f"a temporary file in {tempfile.gettempdir()} (see TMPDIR)")
 
 
 class Spool:

@@ -23,12 +23,12 @@ from sts_encoder.io.files import STDIN, file_parts, is_stream, stream_parts
 from sts_encoder.io.formats.names import format_of, stem_of
 from sts_encoder.io.formats.options import REJECTS_SCHEMA, Reading, ReadOptions
 from sts_encoder.io.listing import InputFile, list_files, split_glob
-from sts_encoder.io.locations import Location
 from sts_encoder.io.memory import memory_part
 from sts_encoder.io.nested import split_path
 from sts_encoder.io.parts import Part, Spool, table_part
 from sts_encoder.io.schemas import own_names, read_part, unify
 from sts_encoder.io.writers import TableWriter
+from sts_encoder.store.locations import Location
 
 _WARNINGS_SHOWN = 10
 

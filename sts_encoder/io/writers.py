@@ -1,6 +1,5 @@
 """Writes a table batch by batch as Parquet, CSV, TSV or JSON Lines."""
 
-import os
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from itertools import chain
@@ -12,11 +11,12 @@ import pyarrow.parquet as pq
 
 from sts_encoder.errors import InputError
 from sts_encoder.io.batches import bounded, size_of
-from sts_encoder.io.columns import RECORD, without_records
+from sts_encoder.io.columns import RECORD, children, with_children, without_records
 from sts_encoder.io.footers import for_spark
 from sts_encoder.io.limits import BATCH_ROWS
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.values import csv_lines, json_lines
+from sts_encoder.store.disk import naming
+from sts_encoder.store.locations import first_line
 
 _DELIMITERS = {"csv": ",", "tsv": "\t"}
 _ROW_GROUP_BYTES = 16_000_000
@@ -33,7 +33,8 @@ class TableWriter:
         self._path, self._format, self._raw_csv = path, format or "parquet", raw_csv
         if self._format not in WRITTEN_FORMATS:
             raise InputError(f"cannot write {path.name} as {format}: use parquet, csv or jsonl")
-        self._schema = schema = for_spark(without_records(schema))
+        schema = for_spark(without_records(schema))
+        self._schema = schema = pa.schema(map(_storable, schema), schema.metadata)
         self._held: list[pa.RecordBatch] = []
         self._held_rows, self._held_bytes = 0, 0.0
         with self._naming_the_file(), ExitStack() as opened:
@@ -75,10 +76,8 @@ class TableWriter:
     @contextmanager
     def _naming_the_file(self) -> Iterator[None]:
         try:
-            yield
-        except OSError as error:
-            cause = os.strerror(error.errno) if error.errno else first_line(error)
-            raise OSError(error.errno, cause, str(self._path)) from None
+            with naming(self._path):
+                yield
         except MemoryError:
             raise
         except (pa.ArrowException, OverflowError, UnicodeError) as error:
@@ -89,7 +88,7 @@ class TableWriter:
 
     def _hold(self, batch: pa.RecordBatch) -> None:
         """Gathers small batches, each of which would otherwise be a row group."""
-        self._held.append(batch)
+        self._held.append(batch if batch.schema == self._schema else batch.cast(self._schema))
         self._held_rows += len(batch)
         self._held_bytes += size_of(batch)
         if self._held_rows >= BATCH_ROWS or self._held_bytes >= _ROW_GROUP_BYTES:
@@ -104,3 +103,11 @@ class TableWriter:
         lines, escaped = csv_lines(batch, _DELIMITERS[self._format], escape_formulas=not self._raw_csv)
         self._sink.write(lines)
         self.escaped_cells += escaped
+
+
+def _storable(field: pa.Field) -> pa.Field:
+    """Polars keeps its categories as string views, which Arrow's Parquet writer does not take."""
+    kind = field.type
+    if pa.types.is_dictionary(kind) and kind.value_type == pa.string_view():
+        return field.with_type(pa.dictionary(kind.index_type, pa.string(), kind.ordered))
+    return field.with_type(with_children(kind, map(_storable, children(kind))))

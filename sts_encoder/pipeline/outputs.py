@@ -109,7 +109,9 @@ def _write_rows(
         _Table(folder / "kept", no_kept.schema, destination) as kept,
         _Table(folder / "removed", no_removed.schema, destination) as removed,
     ):
-        for kept_batch, removed_batch in map_on_threads(split, _numbered(corpus.source.batches(schema.names))):
+        for kept_batch, removed_batch in map_on_threads(
+            split, _numbered(corpus.source.batches(schema.names))
+        ):
             kept.write(kept_batch)
             removed.write(removed_batch)
             advance(len(kept_batch) + len(removed_batch))

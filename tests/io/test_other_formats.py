@@ -162,8 +162,8 @@ def test_a_sheet_tells_of_errors_and_formulas_and_keeps_leading_zeros(source):
         "zip": ["02134-1234", "7"],
         "n": [2, 0.5],
     }
-    assert [warning.partition(": ")[2] for warning in found.warnings] == [
-        "column 'text' has 1 cell with the error #N/A, read as empty; the first is in row 2",
-        "column 'text' has 1 cell with a formula without a stored value, read as empty; the first is in row 3",
-        "column 'zip' has 1 cell with the format [<=99999]00000;0, read without its zeros; the first is in row 3",
+    assert [warning.partition(": column ")[2] for warning in found.warnings] == [
+        "'text' has 1 cell with the error #N/A, read as empty; the first is in row 2",
+        "'text' has 1 cell with a formula without a stored value, read as empty; the first is in row 3",
+        "'zip' has 1 cell with the format [<=99999]00000;0, read without its zeros; the first is in row 3",
     ]

@@ -111,7 +111,9 @@ def test_json_records_come_out_as_they_went_in(source, tmp_path, monkeypatch, se
 def test_kept_and_removed_records(save, tmp_path):
     lines = ['{"text": "%s", "n": %s}' % each for each in zip(TEXTS, ["1.10", "1", "1e400"], strict=True)]  # noqa: UP031
     save("in/day=1/a.jsonl", "\n".join(lines))
-    result = sts_encoder.dedup(tmp_path / "in", output=tmp_path / "out", output_format="jsonl")
+    result = sts_encoder.dedup(
+        tmp_path / "in", output=tmp_path / "out", output_format="jsonl", keep_records=True
+    )
     kept, removed = ((tmp_path / "out" / f"{name}.jsonl").read_text() for name in ("kept", "removed"))
     assert kept.splitlines() == [line[:-1] + ',"day":1}' for line in lines[::2]]
     assert removed.startswith(lines[1][:-1] + ',"day":1,"id":1,"kept_id":0,')

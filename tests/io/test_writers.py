@@ -93,7 +93,7 @@ def test_any_text_survives_writing_and_reading(written, format, seed):
 @pytest.mark.parametrize("format", ["parquet", "csv", "jsonl"])
 def test_a_failed_write_names_its_file(written, tmp_path, format):
     (tmp_path / f"out.{format}").symlink_to("/dev/full")
-    with pytest.raises(OSError, match=f"No space left on device: .*out.{format}"):
+    with pytest.raises(OSError, match=f"out.{format}: No space left on device"):
         written({"text": ["a"]}, format)
 
 

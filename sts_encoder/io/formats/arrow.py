@@ -8,8 +8,8 @@ import pyarrow as pa
 from sts_encoder.errors import InputError
 from sts_encoder.io.formats.packing import Opener
 from sts_encoder.io.limits import check_column_count
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.parts import Part
+from sts_encoder.store.locations import first_line
 
 FILE_MAGIC = b"ARROW1\x00"
 STREAM_MAGIC = b"\xff\xff\xff\xff"

@@ -11,8 +11,9 @@ import pyarrow.fs as pafs
 
 from sts_encoder.errors import InputError, require_extra
 from sts_encoder.io.batches import take_rows
-from sts_encoder.io.locations import Location, first_line
+from sts_encoder.io.columns import children, with_children
 from sts_encoder.io.parts import Part
+from sts_encoder.store.locations import Location, first_line
 
 LOG = "_delta_log"
 _STORED_NAME = b"delta.columnMapping.physicalName"
@@ -26,7 +27,7 @@ _S3_OPTIONS = {
 
 @dataclass(frozen=True)
 class DeltaFile:
-    """What the log says of a file: the table's path and schema, the file's partition, and its deleted rows."""
+    """What the log says of a file: its table's path and schema, its partition, and its deleted rows."""
 
     table: str
     schema: pa.Schema
@@ -36,7 +37,6 @@ class DeltaFile:
     def rows_of(self, part: Part) -> Part:
         """The file's rows as the table has them."""
         live = np.delete(np.arange(part.num_rows), self.deleted) if self.deleted else None
-        schema = pa.schema(map(_as_named, self.schema))
 
         def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
             fields = [self.schema.field(name) for name in columns]
@@ -47,13 +47,13 @@ class DeltaFile:
             for batch in part.scan(stored, rows):
                 start, end = end, end + len(batch)
                 arrays = [self._column(batch, field, part.file) for field in fields]
-                batch = pa.record_batch(arrays, schema=pa.schema(map(schema.field, columns)))
+                batch = pa.record_batch(arrays, schema=pa.schema(fields))
                 yield batch if live is None else take_rows(batch, _between(live, start, end))
 
-        return replace(part, schema=schema, scan=scan, num_rows=part.num_rows - len(self.deleted))
+        return replace(part, schema=self.schema, scan=scan, num_rows=part.num_rows - len(self.deleted))
 
     def _column(self, batch: pa.RecordBatch, field: pa.Field, file: str) -> pa.Array:
-        stored, kind = _as_stored(field), _as_named(field).type
+        stored, kind = _as_stored(field), field.type
         if field.name in self.partition:
             return pa.repeat(pa.scalar(self.partition[field.name], kind), len(batch))
         if stored.name not in batch.schema.names:
@@ -113,20 +113,5 @@ def _between(rows: np.ndarray, start: int, end: int) -> np.ndarray:
 
 def _as_stored(field: pa.Field) -> pa.Field:
     """A table whose columns can be renamed stores them under names of its own."""
-    return _renamed(field, stored=True)
-
-
-def _as_named(field: pa.Field) -> pa.Field:
-    return _renamed(field, stored=False)
-
-
-def _renamed(field: pa.Field, *, stored: bool) -> pa.Field:
-    kind = field.type
-    if pa.types.is_struct(kind):
-        kind = pa.struct(_renamed(each, stored=stored) for each in kind)
-    elif pa.types.is_map(kind):
-        kind = pa.map_(*(_renamed(each, stored=stored) for each in (kind.key_field, kind.item_field)))
-    elif pa.types.is_list(kind):
-        kind = pa.list_(_renamed(kind.value_field, stored=stored))
-    name = (field.metadata or {}).get(_STORED_NAME, b"").decode() if stored else ""
-    return pa.field(name or field.name, kind, field.nullable)
+    name = (field.metadata or {}).get(_STORED_NAME, field.name.encode()).decode()
+    return pa.field(name, with_children(field.type, map(_as_stored, children(field.type))), field.nullable)

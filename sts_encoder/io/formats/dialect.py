@@ -20,7 +20,7 @@ _SEP_LINE = re.compile(r'"?sep=([^"\r\n])"?\1*\s*', re.IGNORECASE)
 
 @dataclass(frozen=True)
 class Dialect:
-    """With `backslash`, as Spark writes it, a quoted cell has `\\"` for a quote and `\\\\` for a backslash."""
+    """With `backslash`, as in Spark, a quoted cell has `\\"` for a quote and `\\\\` for a backslash."""
 
     delimiter: str
     backslash: bool = False

@@ -3,6 +3,8 @@
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from sts_encoder.io.columns import children, with_children
+
 _SPARK = b"org.apache.spark."
 
 
@@ -38,7 +40,4 @@ def _zoned(micros: pa.Field, nanos: pa.Field) -> pa.Field:
         return micros
     if pa.types.is_timestamp(kind):
         return micros.with_type(pa.timestamp("us", "UTC"))
-    inner = [_zoned(kind.field(i), nanos.type.field(i)) for i in range(kind.num_fields)]
-    if pa.types.is_map(kind):
-        return micros.with_type(pa.map_(*inner[0].type))
-    return micros.with_type(pa.struct(inner) if pa.types.is_struct(kind) else pa.list_(inner[0]))
+    return micros.with_type(with_children(kind, map(_zoned, children(kind), children(nanos.type))))

@@ -67,6 +67,8 @@ class Reading:
     expected: tuple[str, ...]
     encoding: str = "utf-8"
     backslash_quotes: bool = False
+    keys: set[str] = field(default_factory=set)
+    most_keys: int = 0
     warnings: list[str] = field(default_factory=list)
     rejects: list[dict[str, object]] = field(default_factory=list)
     passed_over: Counter[str] = field(default_factory=Counter)

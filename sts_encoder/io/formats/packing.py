@@ -7,7 +7,7 @@ import pyarrow as pa
 
 from sts_encoder.errors import InputError
 from sts_encoder.io import limits
-from sts_encoder.io.locations import first_line
+from sts_encoder.store.locations import first_line
 
 Opener = Callable[[], pa.NativeFile]
 

@@ -10,8 +10,8 @@ from sts_encoder.errors import InputError
 from sts_encoder.io.formats import int96
 from sts_encoder.io.formats.packing import Opener
 from sts_encoder.io.limits import BATCH_BYTES, check_column_count, rows_per_batch
-from sts_encoder.io.locations import first_line
 from sts_encoder.io.parts import Part
+from sts_encoder.store.locations import first_line
 
 _READ_BUFFER = 1 << 20
 _PROBE_ROWS = 4

@@ -47,7 +47,9 @@ def record_batches(rows: Sequence[Row], reading: Reading) -> Iterator[Parsed]:
     """Every key is a column. Strings stay strings, whatever they look like."""
     records = [row.value if isinstance(row.value, dict) else {DEFAULT_TEXT_COLUMN: row.value} for row in rows]
     names = dict.fromkeys(name for record in records for name in record) or {DEFAULT_TEXT_COLUMN: None}
-    limits.check_key_count(len(names), max(map(len, records)), reading.file)
+    reading.keys.update(names)
+    reading.most_keys = max(reading.most_keys, *map(len, records))
+    limits.check_key_count(len(reading.keys), reading.most_keys, reading.file)
     step = limits.BATCH_CELLS // len(names)
     for start in range(0, len(rows), step):
         some, sources = records[start : start + step], rows[start : start + step]

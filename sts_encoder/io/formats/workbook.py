@@ -26,7 +26,7 @@ from sts_encoder.io.formats.header import (
 )
 from sts_encoder.io.formats.options import Parsed, Reading
 from sts_encoder.io.formats.packing import CHUNK_BYTES
-from sts_encoder.io.locations import first_line
+from sts_encoder.store.locations import first_line
 
 _CELL_COLUMN = re.compile(rb"""\sr=["']([A-Z]+)[0-9]""")
 _CELL_ROW = re.compile(rb"""\sr=["'][A-Z]*([0-9]{1,12})""")
