@@ -24,17 +24,27 @@ WRITTEN_FORMATS = ("parquet", "jsonl", *_DELIMITERS)
 
 
 class TableWriter:
-    """A context manager. `escaped_cells` counts the CSV cells that were kept from running as formulas."""
+    """A context manager. `escaped_cells` counts the CSV cells that were kept from running as formulas.
+
+    JSON records that were kept are the lines of JSON Lines, and a column only with `keep_records`.
+    """
 
     def __init__(
-        self, path: Path, schema: pa.Schema, format: str | None = "parquet", *, raw_csv: bool = False
+        self,
+        path: Path,
+        schema: pa.Schema,
+        format: str | None = "parquet",
+        *,
+        raw_csv: bool = False,
+        keep_records: bool = False,
     ) -> None:
         self.escaped_cells = 0
         self._path, self._format, self._raw_csv = path, format or "parquet", raw_csv
         if self._format not in WRITTEN_FORMATS:
             raise InputError(f"cannot write {path.name} as {format}: use parquet, csv or jsonl")
-        schema = for_spark(without_records(schema))
+        schema = for_spark(schema if keep_records else without_records(schema))
         self._schema = schema = pa.schema(map(_storable, schema), schema.metadata)
+        self._drops_records = self._format != "jsonl" and not keep_records
         self._held: list[pa.RecordBatch] = []
         self._held_rows, self._held_bytes = 0, 0.0
         with self._naming_the_file(), ExitStack() as opened:
@@ -61,7 +71,7 @@ class TableWriter:
             self._flush()
 
     def write(self, rows: pa.RecordBatch | pa.Table) -> None:
-        if self._format != "jsonl" and RECORD.name in rows.schema.names:
+        if self._drops_records and RECORD.name in rows.schema.names:
             rows = rows.drop_columns(RECORD.name)
         batches = rows.to_batches() if isinstance(rows, pa.Table) else [rows]
         with self._naming_the_file():
