@@ -4,10 +4,12 @@ BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
 TORCH := torch==2.13.0
 
-.PHONY: demo test lint
+.PHONY: demo setup test lint
 
 demo: $(VENV)/.base
 	$(BIN)/sts dedup --input examples/support.csv --overwrite
+
+setup: $(VENV)/.dev
 
 test: $(VENV)/.dev
 	$(BIN)/python -m pytest $(ARGS)

@@ -1,6 +1,8 @@
 """The package as people install and import it."""
 
 import os
+import platform
+import re
 import subprocess
 import sys
 import zipfile
@@ -27,10 +29,25 @@ def test_help_lists_every_command_without_heavy_imports():
     assert all(f"  {name} " in output for name in ("dedup", "embed", "score", "search", "train", "adapt"))
 
 
-def test_the_wheel_runs_the_main_job_without_the_checkout_or_a_compiler(tmp_path):
+@pytest.fixture(scope="module")
+def wheel(tmp_path_factory):
     pytest.importorskip("hatchling")
-    python("-m", "hatchling", "build", "--target", "wheel", "--directory", tmp_path, cwd=ROOT)
-    (wheel,) = tmp_path.glob("*.whl")
+    folder = tmp_path_factory.mktemp("dist")
+    python("-m", "hatchling", "build", "--target", "wheel", "--directory", folder, cwd=ROOT)
+    (file,) = folder.glob("*.whl")
+    return file
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="manylinux wheels are built with glibc")
+def test_auditwheel_agrees_with_the_wheels_manylinux_tag(wheel):
+    pytest.importorskip("auditwheel")
+    report = python("-m", "auditwheel", "show", wheel)
+    needed = re.search(r'platform\s+tag:\s+"manylinux_2_(\d+)_', report)[1]
+    (claimed,) = re.findall(r"-py3-none-manylinux_2_(\d+)_", wheel.name)
+    assert int(needed) <= int(claimed)
+
+
+def test_the_wheel_runs_the_main_job_without_the_checkout_or_a_compiler(wheel, tmp_path):
     zipfile.ZipFile(wheel).extractall(tmp_path / "site")
     env = os.environ | {
         "PYTHONPATH": str(tmp_path / "site"),
