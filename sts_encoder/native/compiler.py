@@ -36,8 +36,9 @@ def flags(variant: str) -> list[str]:
 
 
 def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:
-    """A kernel's C file and the shared headers, by file name."""
-    headers = [file for file in package.joinpath("native").iterdir() if file.name.endswith(".h")]
+    """A kernel's C file, the shared headers and those beside it, by file name."""
+    folders = [package.joinpath(name) for name in ("native", kernel.split("/")[0])]
+    headers = [file for folder in folders for file in folder.iterdir() if file.name.endswith(".h")]
     sources = {file.name: file.read_bytes() for file in sorted(headers, key=lambda file: file.name)}
     return {"kernel.c": package.joinpath(f"{kernel}.c").read_bytes(), **sources}
 
