@@ -1,5 +1,5 @@
 /* The words in which two texts differ. */
-#include "words.h"
+#include "differences_words.h"
 
 /* Writes four byte offsets for each change: its start and end in `a`, and in `b`. Returns how many changes
  * there are, which is at most one more than the shorter text has bytes. */

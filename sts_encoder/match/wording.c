@@ -1,13 +1,13 @@
 /* Finds the places where two texts differ, and refuses a pair where the words alone show that they say
  * different things. docs/wording.md describes the rules, and wording.py scores what is left. */
 #include "l1.h"
-#include "words.h"
+#include "differences_words.h"
 
 /* `Class` in wording_words.py, then what a word's neighbours make of it. */
 enum { KNOWN = FIRST_FREE_FLAG, NAME = 1 << 7, GRAMMAR = 1 << 8, LIGHT = 1 << 9, NEGATION = 1 << 10,
        COURTESY = 1 << 11, FORMULA = 1 << 12, SALUTE = 1 << 13, TITLE = 1 << 14, ARTICLE = 1 << 15,
-       JOINER_WORD = 1 << 16, BE = 1 << 17, PREPOSITION = 1 << 18,
-       LITERAL = 1 << 19, /* a person or an identifier, in which no slip is forgiven */
+       JOINER_WORD = 1 << 16, BE = 1 << 17, PREPOSITION = 1 << 18, RARE = 1 << 19,
+       LITERAL = 1 << 23, /* a person or an identifier, in which no slip is forgiven */
        ADDRESSEE = 1 << 20, OPERATOR = 1 << 21, PAIRED = 1 << 22, CONTRAST_SHIFT = 24 };
 /* `Finding` in wording.py. */
 enum { SCORED, CARRIED, UNSCORED, OTHER_NAME, OTHER_OPERATOR, NEGATED, OPPOSED, EXCHANGED, REWRITTEN };
@@ -54,7 +54,7 @@ static inline int has_content(const Word *word) { return !is(word, MARK | NUMBER
 static inline uint8_t first_byte(Text text, const Word *word) { return text.bytes[word->start]; }
 static inline int is_mark(Text text, const Word *word, const char *set) {
     int64_t at = word->start;
-    return is(word, MARK) && among(plain_char(read_char(text.bytes, &at, word->end)), set);
+    return is(word, MARK) && word->letters && among(plain_char(read_char(text.bytes, &at, word->end)), set);
 }
 static inline int spells(Text text, const Word *word, const char *spelling) {
     return word->end - word->start == (int64_t)strlen(spelling) && ends_with(text.bytes, word->end, spelling);
@@ -92,34 +92,42 @@ static inline int is_operand(const Word *word) {
     return is(word, NUMBER) || (word->letters == 1 && !is(word, MARK | UNSPACED));
 }
 
+/* The word `step` places on, or a blank mark past either end. */
+static inline const Word *neighbour(Side side, const Word *word, int step) {
+    static const Word edge = {.flags = MARK};
+    int at = word - side.words + step;
+    return at < 0 || at >= side.count ? &edge : side.words + at;
+}
+
+/* Whether two words have the same neighbours, articles apart. */
+static int in_one_slot(Side a, const Word *x, Side b, const Word *y) {
+    for (int step = -1; step <= 1; step += 2) {
+        const Word *p = neighbour(a, x, step), *q = neighbour(b, y, step);
+        while (is(p, ARTICLE)) p = neighbour(a, p, step);
+        while (is(q, ARTICLE)) q = neighbour(b, q, step);
+        if (p->id != q->id && !(is(p, MARK) && is(q, MARK))) return 0;
+    }
+    return 1;
+}
+
 static void mark_operators(Side side) {
-    Word *words = side.words;
-    for (int i = 1; i + 1 < side.count; i++) {
-        Word *word = words + i;
+    Word *end = side.words + side.count;
+    for (Word *word = side.words + 1; word + 1 < end; word++) {
         if (!is(word, MARK)) continue;
         /* A hyphen or a slash between two words is punctuation. */
-        if (is_mark(side.text, word, "-/"))
-            word->flags |= (is_operand(word - 1) || is_mark(side.text, word - 1, ")-")) &&
-                           (is_operand(word + 1) || is_mark(side.text, word + 1, "(-;")) &&
-                           !(is_mark(side.text, word - 1, "-") && is_mark(side.text, word + 1, "-")) ? OPERATOR : 0;
-        else if (is_mark(side.text, word, "+*^=<>|&%~") ||
-                 (is_mark(side.text, word, "!") && is_mark(side.text, word + 1, "=")))
+        int arithmetic = is_mark(side.text, word, "-/") && (is_operand(word - 1) || is_mark(side.text, word - 1, ")")) &&
+                         (is_operand(word + 1) || is_mark(side.text, word + 1, "(-"));
+        if (arithmetic || is_mark(side.text, word, "+*^=<>|&%~") ||
+            (is_mark(side.text, word, "!") && is_mark(side.text, word + 1, "=")))
             word->flags |= OPERATOR;
     }
-    /* A bracket in a formula is known by the operand inside it, so that it cannot move unnoticed. */
-    for (int i = 0; i < side.count; i++) {
-        if (!is(words + i, MARK)) continue;
-        int step = is_mark(side.text, words + i, "(") - is_mark(side.text, words + i, ")"), far = i + 2 * step;
-        if (!step || far < 0 || far >= side.count || !is_operand(words + i + step) || !is(words + far, OPERATOR))
-            continue;
-        if (is_mark(side.text, words + far, "-/%")) { /* not (1914-1918) */
-            int outer = i - step, beyond = i + 4 * step;
-            if (!(outer >= 0 && outer < side.count && is(words + outer, OPERATOR)) &&
-                !(beyond - 0 >= 0 && beyond + step >= 0 && beyond < side.count && beyond + step < side.count &&
-                  is(words + beyond + step, OPERATOR)))
-                continue;
-        }
-        words[i].id += words[i + step].id, words[i].flags |= OPERATOR | LITERAL;
+    /* A bracket that groups part of a formula is known by the operand inside it, so it cannot move unnoticed. */
+    for (Word *word = side.words; word < end; word++) {
+        int in = is_mark(side.text, word, "(") - is_mark(side.text, word, ")");
+        if (!in || !is_operand(neighbour(side, word, in)) || !is(neighbour(side, word, 2 * in), OPERATOR)) continue;
+        int grouping = !is_mark(side.text, word + 2 * in, "-/%") || /* not (1914-1918) */
+                       is(neighbour(side, word, -in), OPERATOR) || is(neighbour(side, word, 5 * in), OPERATOR);
+        if (grouping) word->id += word[in].id, word->flags |= OPERATOR | LITERAL;
     }
 }
 
@@ -140,6 +148,10 @@ static void mark_courtesies(Side side) {
         int after_comma = next < end && is_mark(side.text, next, ",");
         Word *first = next + after_comma, *last = first;
         if (first > word + 3) continue;
+        if (next == word + 2 && !is(word + 1, COURTESY) && !spells(side.text, word + 1, "there") &&
+            !spells(side.text, word + 1, "you") && !is(word + 1, PREPOSITION | ARTICLE) &&
+            is(neighbour(side, word, 2 + is(neighbour(side, word, 2), NAME)), MARK))
+            first = word + 1, last = word + 2, after_comma = 0; /* dear will */
         while (last < end && last < first + 4 &&
                ((has_content(last) && (!after_comma || is(last, NAME) || !is(last, KNOWN))) ||
                 (last > first && is(last - 1, TITLE) && is_mark(side.text, last, "."))))
@@ -147,7 +159,7 @@ static void mark_courtesies(Side side) {
         int whole_clause = (last == end || is(last, MARK)) && (after_comma || !is(first - 1, GRAMMAR));
         for (Word *name = first; name < last; name++)
             if (!is(name, MARK) && (whole_clause || (!after_comma && is(name, NAME))))
-                name->flags = (name->flags & ~LIGHT) | NAME | LITERAL | ADDRESSEE;
+                name->flags = (name->flags & ~(LIGHT | GRAMMAR | ~0u << CONTRAST_SHIFT)) | NAME | LITERAL | ADDRESSEE;
     }
 }
 
@@ -229,39 +241,79 @@ static int beside_name(Side side, const Word *word) {
     return (word > side.words && is(word - 1, NAME)) || (word + 1 < side.words + side.count && is(word + 1, NAME));
 }
 
-enum { UNRELATED, SAME_WORD, OPPOSITE, UNDONE };
+enum { UNRELATED, MISSPELT, INFLECTED, OPPOSITE, UNDONE, NAMESAKE };
+
+/* How two spellings of one length or nearly so overlap. */
+typedef struct { Letters x, y; int shorter, longer, head, tail; } Overlap;
+
+/* What lies between the common head and tail of one of the words. */
+static int middle_is(const Overlap *o, const Letters *word, const char *options) {
+    int tail = MIN(o->tail, o->shorter - o->head);
+    return which_of(word->at + o->head, word->size - tail - o->head, options);
+}
+
+static int doubles_a_letter(const Overlap *o) {
+    const Letters *word = o->x.size > o->y.size ? &o->x : &o->y;
+    return o->longer == o->shorter + 1 && o->head && o->head + o->tail >= o->shorter && word->at[o->head] == word->at[o->head - 1];
+}
+
+static int turns_two_letters(const Overlap *o) {
+    return o->longer == o->shorter && o->head + o->tail + 2 == o->longer && o->x.at[o->head] == o->y.at[o->head + 1] &&
+           o->x.at[o->head + 1] == o->y.at[o->head];
+}
+
+/* British against American: favourably, organised, fibre, totalling. */
+static int is_other_spelling(const Overlap *o) {
+    if (o->head < 3 || o->longer < 5) return 0;
+    Char before = o->x.at[o->head - 1];
+    int x = middle_is(o, &o->x, " u s z re er "), y = middle_is(o, &o->y, " u s z re er ");
+    return x && y ? (x + y == 3 && before == 'o' && o->head > 3) || (x + y == 7 && x * y == 12 && among(before, "iy")) || x + y == 11
+                  : o->longer >= 8 && doubles_a_letter(o);
+}
+
+/* Whether one word is a slip for the other. The more surely one is an ordinary word and the other is none, the
+ * shorter they may be. */
+static int is_slip(Side a, const Word *x, Side b, const Word *y, const Overlap *o) {
+    const Word *meant = is(x, KNOWN) && !(is(x, RARE) && is(y, KNOWN)) ? x : y, *slip = meant == x ? y : x;
+    if (is(slip, KNOWN) && (!is(slip, RARE) || is(meant, RARE | NAME))) return 0;
+    int least, most = 1, of_the_fingers = doubles_a_letter(o) || turns_two_letters(o);
+    if (is(meant, KNOWN) && !is(meant, NAME)) {
+        least = is(slip, KNOWN) && !is(meant, GRAMMAR | LIGHT) ? 5 : in_one_slot(a, x, b, y) ? 3 : 4;
+        most += !is(slip, KNOWN) && o->longer >= 8;
+    } else if (is(x, NAME) && is(y, NAME) && beside_name(a, x) && beside_name(b, y)) least = of_the_fingers ? 8 : 10;
+    else least = is(meant, KNOWN) ? 7 : of_the_fingers || !(is(x, NAME) || is(y, NAME)) ? 6 : 8;
+    /* People rarely get the first letter wrong, while names often differ there. */
+    if (o->longer < least || (!o->head && o->longer < 7 && !of_the_fingers && !is(meant, GRAMMAR))) return 0;
+    return count_slips(o->x.at, o->x.size, o->y.at, o->y.size, most) <= most;
+}
 
 /* How two words that are spelt differently stand to each other. */
 static int relate(Side a, const Word *x, Side b, const Word *y) {
     if (is(x, LITERAL | UNSPACED) || is(y, LITERAL | UNSPACED) || abs(x->letters - y->letters) > 4) return UNRELATED;
     const uint8_t *p = a.text.bytes, *q = b.text.bytes;
-    int known = is(x, KNOWN) + is(y, KNOWN);
-    if ((known == 2 && p[x->start] != q[y->start] && p[x->end - 1] != q[y->end - 1]) || x->letters >= LONGEST_WORD ||
-        y->letters >= LONGEST_WORD)
+    if ((p[x->start] != q[y->start] && p[x->end - 1] != q[y->end - 1]) || x->letters >= LONGEST_WORD || y->letters >= LONGEST_WORD)
         return UNRELATED;
-    Letters s, t;
-    s.size = t.size = 0;
-    append_letters(&s, a.text, x), append_letters(&t, b.text, y);
-    int shorter = MIN(s.size, t.size), longer = s.size + t.size - shorter, head = 0, tail = 0;
-    while (head < shorter && s.at[head] == t.at[head]) head++;
-    while (tail < shorter && s.at[s.size - 1 - tail] == t.at[t.size - 1 - tail]) tail++;
-    if (tail >= 3 && longer - tail >= 2) {
+    Overlap o;
+    o.x.size = o.y.size = o.head = o.tail = 0;
+    append_letters(&o.x, a.text, x), append_letters(&o.y, b.text, y);
+    o.shorter = MIN(o.x.size, o.y.size), o.longer = o.x.size + o.y.size - o.shorter;
+    while (o.head < o.shorter && o.x.at[o.head] == o.y.at[o.head]) o.head++;
+    while (o.tail < o.shorter && o.x.at[o.x.size - 1 - o.tail] == o.y.at[o.y.size - 1 - o.tail]) o.tail++;
+    if (o.tail >= 3 && o.longer - o.tail >= 2) {
         static const char prefixes[] = " un in im il ir dis non de anti mis ex en up down over under pre post ";
-        int one = which_of(s.at, s.size - tail, prefixes), other = which_of(t.at, t.size - tail, prefixes);
-        if (one && other) return MIN(one, other) == 1 && one + other <= 9 ? UNDONE : OPPOSITE;
+        enum { LAST_NEGATIVE = 8 };
+        int one = which_of(o.x.at, o.x.size - o.tail, prefixes), other = which_of(o.y.at, o.y.size - o.tail, prefixes);
+        if (one && other) return MIN(one, other) == 1 && one + other - 1 <= LAST_NEGATIVE ? UNDONE : OPPOSITE;
     }
-    /* A name is one that the lexicon lists as such: an unknown word may be a slip for any other. */
-    int named = (is(x, KNOWN) && is(x, NAME)) + (is(y, KNOWN) && is(y, NAME));
-    int full_name = is(x, NAME) && is(y, NAME) && beside_name(a, x) && beside_name(b, y);
-    if (named) {
-        int plural = head == shorter && longer == shorter + 1 && (s.size > t.size ? s : t).at[head] == 's';
-        if (plural && shorter >= 5 && !full_name) return SAME_WORD;
-    } else if (known && is_inflection(&s, &t, head)) return SAME_WORD;
-    if (known == 2) return UNRELATED;
-    int least = full_name ? 10 : named ? 7 : known ? 4 : is(x, NAME) || is(y, NAME) ? 8 : 6;
-    int most = known && !named && longer >= 8 ? 2 : 1;
-    if (longer < least || (!head && longer < 7)) return UNRELATED;
-    return count_slips(s.at, s.size, t.at, t.size, most) <= most ? SAME_WORD : UNRELATED;
+    /* Here a name is one that the lexicon lists: an unknown word may be a form of any other. */
+    int known = is(x, KNOWN) + is(y, KNOWN), named = (is(x, KNOWN) && is(x, NAME)) || (is(y, KNOWN) && is(y, NAME));
+    int in_full_name = beside_name(a, x) && beside_name(b, y);
+    if (named) { /* indians and mondays, but not andreas */
+        int plural = o.head == o.shorter && o.head >= 6 && middle_is(&o, &o.x, " s ") * middle_is(&o, &o.y, " s ") == 2;
+        if (plural && which_of(o.x.at + o.head - 2, 2, "an ay ")) return INFLECTED;
+    } else if ((known || (o.head >= 6 && !in_full_name)) && is_inflection(&o.x, &o.y, o.head)) return INFLECTED;
+    if (is_slip(a, x, b, y, &o) || (known == 2 && !named && is_other_spelling(&o))) return MISSPELT;
+    return known == 2 && named && count_slips(o.x.at, o.x.size, o.y.at, o.y.size, 1) == 1 ? NAMESAKE : UNRELATED;
 }
 
 /* Pairs a word with the two or more that it joins or abbreviates: "set up", "e-mail", "united nations". */
@@ -282,7 +334,7 @@ static void pair_compound(Side a, Word *whole, Side b) {
             if (last == first || read->size != wanted.size || !free_words ||
                 memcmp(read->at, wanted.at, wanted.size * sizeof(Char)))
                 continue;
-            if (read == &initials && (!is(whole, NAME) || free_words < initials.size || wanted.size < 3)) continue;
+            if (read == &initials && ((is(whole, KNOWN) && !is(whole, NAME)) || free_words < initials.size || wanted.size < 3)) continue;
             for (Word *part = first; part <= last; part++) part->flags |= PAIRED;
             whole->flags |= PAIRED;
             return;
@@ -290,94 +342,201 @@ static void pair_compound(Side a, Word *whole, Side b) {
     }
 }
 
+/* Pairs off an abbreviation in brackets after the words it stands for, "general motors (gm)", unless the other
+ * side has a bracket of its own. */
+static void pair_gloss(Side side, Word *word, Side other) {
+    int suffix = is_mark(side.text, neighbour(side, word, 1), ".") ? 2 : 0, explained = 0;
+    if (is(word, MARK | NUMBER | UNSPACED) || word->letters > 5 || (is(word, KNOWN) && !is(word, NAME)) ||
+        !is_mark(side.text, neighbour(side, word, -1), "(<[") || !is_mark(side.text, neighbour(side, word, 1 + suffix), ")>]"))
+        return;
+    for (int step = 2; step <= 6 && word - step >= side.words; step++)
+        explained |= first_byte(side.text, word - step) == first_byte(side.text, word);
+    for (int i = 0; i < other.count; i++)
+        if (is_mark(other.text, other.words + i, "(<[") && !is(neighbour(other, other.words + i, 1), PAIRED)) return;
+    for (int step = -1; explained && step <= 1 + suffix; step++) word[step].flags |= PAIRED;
+}
+
 /* ---- Order ---- */
 
 static const uint64_t SOME_WORD = 1;
 typedef struct { int from[2], size; } Block;
 
-/* Whether the words of a block could be one of two things that trade places. */
-static int is_a_thing(const Word *const *words, int count) {
-    for (int i = 0; i < count; i++)
-        if (!is(words[i], GRAMMAR | LIGHT) || (is(words[i], GRAMMAR) && words[i]->flags >> CONTRAST_SHIFT) ||
-            (is(words[i], GRAMMAR) && words[i]->letters <= 3 && !is(words[i], BE | PREPOSITION | CLITIC)))
-            return 1;
+/* Whether a word could be one of two things that trade places: a pronoun can, and so can "to" and "from". */
+static inline int is_thing(const Word *word) {
+    return is(word, GRAMMAR) ? word->flags >> CONTRAST_SHIFT && !is(word, BE) : !is(word, CLITIC);
+}
+
+static int holds_thing(const Word *const *words, int count) {
+    while (count && !is_thing(*words)) words++, count--;
+    return count;
+}
+
+static int has_between(const Word *left, const Word *right, uint32_t flags) {
+    while (++left < right)
+        if (is(left, flags)) return 1;
     return 0;
 }
 
-/* Whether a comma, "and" or "or" lies between two words. */
-static int is_list_between(Text text, const Word *left, const Word *right) {
-    for (const Word *word = left + 1; word < right; word++)
-        if (is(word, JOINER_WORD) || is_mark(text, word, ",;")) return 1;
-    return 0;
+/* Whether two words are items of one list: a comma, "and" or "or" follows the first and precedes the second. */
+static int are_listed(const Word *left, const Word *right) {
+    while (right - 1 > left && is(right - 1, ARTICLE | PREPOSITION)) right--;
+    return is(left + 1, JOINER_WORD) && is(right - 1, JOINER_WORD);
 }
 
-/* Looks for X m Y in one text where the other has Y m X. Returns 2 if so, with X and Y of the first text in
- * `things`; else 1 if anything has moved, and 0 if nothing has. */
-static int find_exchange(const Side side[2], const Word *things[2][2]) {
+/* The words that give a place its order, and the runs of them that both sides have. */
+typedef struct {
     const Word *words[2][LONGEST_PLACE];
     uint64_t ids[2][LONGEST_PLACE];
-    int count[2] = {0}, blocks = 0;
-    for (int s = 0; s < 2; s++)
+    int count[2], block_count;
+    Block blocks[LONGEST_PLACE];                            /* in the first side's order */
+    int16_t owner[2][LONGEST_PLACE], rank[LONGEST_PLACE]; /* a block's position on the second side */
+} Order;
+
+static int by_start(const void *a, const void *b) { return ((const Block *)a)->from[0] - ((const Block *)b)->from[0]; }
+
+/* Covers both sides with their common runs: the longest first, and the nearest among equals. */
+static void read_order(const Side side[2], Order *order) {
+    for (int s = 0; s < 2; s++) {
+        int count = 0;
         for (const Word *word = side[s].words; word < side[s].words + side[s].count; word++) {
             if (is(word, ARTICLE | COURTESY | JOINER_WORD) || (is(word, MARK) && !is(word, OPERATOR))) continue;
-            int replaced = !is(word, PAIRED) && has_content(word) && !is(word, LIGHT);
-            int shared = replaced;
+            int replaced = !is(word, PAIRED) && has_content(word) && !is(word, LIGHT), shared = replaced;
             for (int i = 0; !shared && i < side[!s].count; i++) shared = side[!s].words[i].id == word->id;
-            if (shared) words[s][count[s]] = word, ids[s][count[s]++] = replaced ? SOME_WORD : word->id;
+            if (!shared) continue;
+            order->words[s][count] = word, order->ids[s][count] = replaced ? SOME_WORD : word->id;
+            order->owner[s][count++] = 0;
         }
-    /* Covers both sequences with their common runs, longest first, and the nearest of equals. */
-    Block block[LONGEST_PLACE];
-    int16_t owner[2][LONGEST_PLACE];
-    for (int s = 0; s < 2; s++) memset(owner[s], -1, count[s] * sizeof **owner);
-    for (;; blocks++) {
+        order->count[s] = count;
+    }
+    const uint64_t *a = order->ids[0], *b = order->ids[1];
+    int16_t *a_used = order->owner[0], *b_used = order->owner[1];
+    int n = order->count[0], m = order->count[1];
+    for (order->block_count = 0;;) {
         Block best = {{0}};
-        for (int i = 0; i < count[0]; i++)
-            for (int j = 0; owner[0][i] < 0 && j < count[1]; j++) {
-                if (ids[0][i] != ids[1][j] ||
-                    (i && j && ids[0][i - 1] == ids[1][j - 1] && owner[0][i - 1] < 0 && owner[1][j - 1] < 0))
-                    continue;
+        for (int i = 0; i < n; i++)
+            for (int j = 0; !a_used[i] && j < m; j++) {
+                if (a[i] != b[j] || (i && j && a[i - 1] == b[j - 1] && !a_used[i - 1] && !b_used[j - 1])) continue;
                 int size = 0;
-                while (i + size < count[0] && j + size < count[1] && ids[0][i + size] == ids[1][j + size] &&
-                       owner[0][i + size] < 0 && owner[1][j + size] < 0)
+                while (i + size < n && j + size < m && a[i + size] == b[j + size] && !a_used[i + size] && !b_used[j + size])
                     size++;
                 if (size > best.size || (size == best.size && abs(i - j) < abs(best.from[0] - best.from[1])))
                     best = (Block){{i, j}, size};
             }
         if (!best.size) break;
-        block[blocks] = best;
-        for (int k = 0; k < best.size; k++) owner[0][best.from[0] + k] = owner[1][best.from[1] + k] = blocks;
+        order->blocks[order->block_count++] = best;
+        for (int k = 0; k < best.size; k++) a_used[best.from[0] + k] = b_used[best.from[1] + k] = 1;
     }
-    int16_t order[2][LONGEST_PLACE], rank[LONGEST_PLACE];
-    for (int s = 0; s < 2; s++)
-        for (int i = 0, n = 0; i < count[s]; i++)
-            if (owner[s][i] >= 0 && block[owner[s][i]].from[s] == i) rank[owner[s][i]] = n, order[s][n++] = owner[s][i];
-    int moved = 0;
-    for (int k = 0; k + 1 < blocks; k++) {
-        const Block *x = block + order[0][k], *next = block + order[0][k + 1];
-        int step = rank[order[0][k]] - rank[order[0][k + 1]];
-        moved |= step > 0;
-        if (step != 1) continue;
-        const Block *y = k + 2 < blocks && rank[order[0][k + 2]] == rank[order[0][k]] - 2 ? block + order[0][k + 2] : next;
-        for (int s = 0; s < 2; s++) {
-            const Block *left = s ? y : x, *right = s ? x : y;
-            things[s][0] = words[s][left->from[s]], things[s][1] = words[s][right->from[s] + right->size - 1];
-        }
-        if (y == next) { /* two names side by side: an english french dictionary */
-            if (things[0][0] + 1 == things[0][1] && things[1][0] + 1 == things[1][1] && is(things[0][0], NAME) &&
-                is(things[0][1], NAME) && things[0][0]->id == things[1][1]->id && things[0][1]->id == things[1][0]->id)
-                return 2;
-            continue;
-        }
-        int listed = 0;
-        for (int s = 0; s < 2; s++) {
-            const Block *left = s ? y : x, *right = s ? x : y;
-            listed |= is_list_between(side[s].text, words[s][left->from[s] + left->size - 1], words[s][next->from[s]]) &&
-                      is_list_between(side[s].text, words[s][next->from[s] + next->size - 1], words[s][right->from[s]]);
-        }
-        if (!listed && is_a_thing(words[0] + x->from[0], x->size) && is_a_thing(words[0] + y->from[0], y->size))
-            return 2;
+    qsort(order->blocks, order->block_count, sizeof(Block), by_start);
+    for (int k = 0; k < order->block_count; k++) {
+        order->rank[k] = 0;
+        for (int other = 0; other < order->block_count; other++)
+            order->rank[k] += order->blocks[other].from[1] < order->blocks[k].from[1];
     }
-    return moved;
+}
+
+static inline const Word *first_of(const Order *order, int s, const Block *block) { return order->words[s][block->from[s]]; }
+static inline const Word *last_of(const Order *order, int s, const Block *block) {
+    return order->words[s][block->from[s] + block->size - 1];
+}
+
+static inline uint64_t id_at(const Order *order, int s, int at) {
+    return at < 0 || at >= order->count[s] ? 0 : order->ids[s][at];
+}
+static inline int is_replaced(const Order *order, const Block *block) {
+    return block->size == 1 && order->ids[0][block->from[0]] == SOME_WORD;
+}
+
+/* X m Y against Y m X, where the blocks are `x`, the next and the one after. */
+static int trade_around(const Side side[2], const Order *order, const Block *x) {
+    const Block *middle = x + 1, *y = x + 2;
+    if (!holds_thing(order->words[0] + x->from[0], x->size) || !holds_thing(order->words[0] + y->from[0], y->size)) return 0;
+    int clauses = 0;
+    for (int s = 0; s < 2; s++) {
+        if (are_listed(last_of(order, s, s ? y : x), first_of(order, s, s ? x : y))) return 0;
+        clauses |= has_between(first_of(order, s, s ? y : x), last_of(order, s, s ? x : y), JOINER_WORD);
+    }
+    const Word *link = first_of(order, 0, middle);
+    if (middle->size == 1) {
+        if (link->id == id_at(order, 0, x->from[0] - 1)) return 0;                  /* in cork in 1961 */
+        if (link->id == id_at(order, 0, y->from[0] + y->size) && clauses) return 0; /* red wine and white wine */
+        int definite = spells(side[0].text, link + 1, "the") || spells(side[1].text, first_of(order, 1, middle) + 1, "the");
+        if (is(link, BE) && definite) return 0; /* anna is the host */
+    }
+    if (middle->size > 2 && (is_replaced(order, x) || is_replaced(order, y))) return 0;
+    /* Two whole clauses may change places around a pronoun that both have. */
+    return (x->size <= 3 && y->size <= 3) || (!clauses && (middle->size > 1 || !is(link, GRAMMAR) || is(link, PREPOSITION | BE)));
+}
+
+/* Two neighbours that change places: "an english french dictionary", "fed the snake a mouse". */
+static int trade_side_by_side(const Order *order, const Block *x) {
+    int names = x->size == 1 && x[1].size == 1, objects = 1;
+    for (int s = 0; s < 2; s++) {
+        const Word *left = last_of(order, s, x + s), *right = first_of(order, s, x + !s);
+        names &= right == left + 1 && is(left, NAME) && is(right, NAME) && is(left, PAIRED) && is(right, PAIRED);
+        objects &= right == left + 2 && is(left + 1, ARTICLE) && has_content(first_of(order, s, x + s)) &&
+                   has_content(right) && x[s].size <= 2 && x[s].from[s] > 0 && is(first_of(order, s, x + s) - 1, ARTICLE);
+    }
+    return names || objects;
+}
+
+/* Two words that each stand between the other's neighbours, however much else has moved. */
+static int trade_slots(const Order *order, const Block *x, const Block *y) {
+    int alike = 0;
+    for (int s = 0; s < 2; s++) {
+        const Block *left = s ? y : x, *right = s ? x : y;
+        if (left->from[s] + left->size >= right->from[s] || are_listed(last_of(order, s, left), first_of(order, s, right)))
+            return 0;
+        if (left->size > 3 || !holds_thing(order->words[s] + left->from[s], left->size) ||
+            is_replaced(order, left))
+            return 0;
+        alike += id_at(order, 0, left->from[0] - 1) == id_at(order, 1, right->from[1] - 1);
+        alike += id_at(order, 0, left->from[0] + left->size) == id_at(order, 1, right->from[1] + right->size);
+    }
+    /* After one and the same word, as in "in cork in 1961", it takes more. */
+    if (id_at(order, 0, x->from[0] - 1) != id_at(order, 0, y->from[0] - 1)) return alike >= 3;
+    return alike == 4 && y->from[0] > x->from[0] + x->size + 1;
+}
+
+/* A word that describes another thing in each text: "a green bike by a tent", "a bike by a green tent". */
+static int changes_owner(const Side side[2], const Order *order, const Block *block) {
+    const Word *owners[2];
+    for (int s = 0; s < 2; s++) {
+        const Word *word = first_of(order, s, block), *owner = owners[s] = neighbour(side[s], last_of(order, s, block), 1);
+        if (block->size > 2 || !has_content(word) || !is(word, PAIRED) || is(word, LIGHT | UNSPACED) || !has_content(owner) ||
+            !is(owner, PAIRED) || is(owner, LIGHT) || !is(neighbour(side[s], word, -1), ARTICLE | PREPOSITION) ||
+            !has_content(last_of(order, s, block)))
+            return 0;
+    }
+    for (int s = 0; s < 2; s++) { /* each owner stands without it in the other text */
+        int stands_bare = 0;
+        for (const Word *word = side[!s].words + 1; word < side[!s].words + side[!s].count; word++)
+            stands_bare |= word->id == owners[s]->id && is(word - 1, ARTICLE | PREPOSITION);
+        if (!stands_bare) return 0;
+    }
+    return owners[0]->id != owners[1]->id;
+}
+
+enum { IN_ORDER, MOVED, TRADED };
+
+/* Whether words have moved, or things have traded roles. `things` then gets each side's first and last word of them. */
+static int compare_order(const Side side[2], const Word *things[2][2]) {
+    Order order;
+    read_order(side, &order);
+    const int16_t *rank = order.rank;
+    int result = IN_ORDER;
+    for (int i = 0; i < order.block_count; i++)
+        for (int j = i + 1; j < order.block_count; j++) {
+            if (rank[i] < rank[j]) continue;
+            const Block *x = order.blocks + i, *y = order.blocks + j;
+            result = MOVED;
+            if (!(j == i + 1 && rank[i] == rank[j] + 1 && trade_side_by_side(&order, x)) &&
+                !(j == i + 2 && rank[i] == rank[j] + 2 && rank[i + 1] == rank[j] + 1 && trade_around(side, &order, x)) &&
+                !trade_slots(&order, x, y) && !changes_owner(side, &order, x) && !changes_owner(side, &order, y))
+                continue;
+            for (int s = 0; s < 2; s++) things[s][0] = first_of(&order, s, s ? y : x), things[s][1] = last_of(&order, s, s ? x : y);
+            return TRADED;
+        }
+    return result;
 }
 
 /* ---- One place ---- */
@@ -447,32 +606,28 @@ static const Word *first_with(const Unpaired *left, uint32_t flags) {
     return NULL;
 }
 
-/* Whether two words follow the same word or precede it, articles apart. */
-static int in_one_slot(Side a, const Word *x, Side b, const Word *y) {
-    for (int step = -1; step <= 1; step += 2) {
-        int i = x - a.words + step, j = y - b.words + step;
-        while (i >= 0 && i < a.count && is(a.words + i, ARTICLE)) i += step;
-        while (j >= 0 && j < b.count && is(b.words + j, ARTICLE)) j += step;
-        int x_ends = i < 0 || i >= a.count, y_ends = j < 0 || j >= b.count;
-        if (x_ends || y_ends ? x_ends != y_ends : a.words[i].id != b.words[j].id) return 0;
-    }
-    return 1;
-}
-
-static void pair_equal_words(const Side side[2], Unpaired left[2]) {
+/* Pairs equal words: first those in the same order, so that what is left over is left in its own position. */
+static void pair_equal_words(Aligner *aligner, const Side side[2], Unpaired left[2]) {
     Word *a = side[0].words, *b = side[1].words;
-    int head = 0, n = side[0].count, m = side[1].count;
-    for (; head < n && head < m && a[head].id == b[head].id; head++) a[head].flags |= PAIRED, b[head].flags |= PAIRED;
-    while (n > head && m > head && a[n - 1].id == b[m - 1].id) a[--n].flags |= PAIRED, b[--m].flags |= PAIRED;
-    left[0].count = left[1].count = 0;
-    for (int i = head; i < n; i++) {
-        int j = head;
-        while (j < m && (a[i].id != b[j].id || is(b + j, PAIRED))) j++;
-        if (j < m) a[i].flags |= PAIRED, b[j].flags |= PAIRED;
-        else left[0].at[left[0].count++] = a + i;
-    }
-    for (int j = head; j < m; j++)
-        if (!is(b + j, PAIRED)) left[1].at[left[1].count++] = b + j;
+    uint64_t ids[2][LONGEST_PLACE];
+    int32_t partner[LONGEST_PLACE];
+    for (int s = 0; s < 2; s++)
+        for (int i = 0; i < side[s].count; i++) ids[s][i] = side[s].words[i].id;
+    memset(partner, -1, side[0].count * sizeof *partner);
+    align_exactly(aligner, ids[0], 0, side[0].count, ids[1], 0, side[1].count, partner);
+    for (int i = 0; i < side[0].count; i++)
+        if (partner[i] >= 0) a[i].flags |= PAIRED, b[partner[i]].flags |= PAIRED;
+    for (int s = 0; s < 2; s++)
+        for (int i = left[s].count = 0; i < side[s].count; i++)
+            if (!is(side[s].words + i, PAIRED)) left[s].at[left[s].count++] = side[s].words + i;
+    for (int i = 0; i < left[0].count; i++)
+        for (int j = 0; j < left[1].count; j++) {
+            Word *x = left[0].at[i], *y = left[1].at[j];
+            if (x->id != y->id || is(y, PAIRED)) continue;
+            x->flags |= PAIRED, y->flags |= PAIRED;
+            break;
+        }
+    drop_paired(left);
 }
 
 /* Whether one side is in the passive voice and the other is not: 1 + that side, or 0. */
@@ -483,111 +638,204 @@ static int lone_passive(const Side side[2], const Unpaired left[2], const Word *
     return 0;
 }
 
-static int judge_place(Judge *judge, Side side[2]) {
-    if (side[0].count > LONGEST_PLACE || side[1].count > LONGEST_PLACE) return refuse(judge, side, REWRITTEN, NULL, NULL);
-    classify(judge, side[0]), classify(judge, side[1]);
+/* One place, as its rules are applied in turn. Each rule returns whether the pair may still pass. */
+typedef struct {
+    Side side[2];
     Unpaired left[2];
-    pair_equal_words(side, left);
+    int negations;           /* how many more the first side has */
+    const Word *negation[2];
+    int reworded, order;     /* whether it differs in more than spelling, and what has moved */
+} Trial;
 
-    int negations = 0;
-    const Word *negation[2] = {0};
+/* Pairs the words that differ only in spelling, ending or case. */
+static int pair_variants(Judge *judge, Trial *trial) {
+    const Side *side = trial->side;
+    Unpaired *left = trial->left;
     for (int i = 0; i < left[0].count; i++)
-        for (int j = 0; j < left[1].count && !is(left[0].at[i], PAIRED); j++) {
+        for (int j = 0; j < left[1].count && !is(left[0].at[i], PAIRED | MARK | NUMBER | CLITIC); j++) {
             Word *x = left[0].at[i], *y = left[1].at[j];
-            if (is(y, PAIRED) || is(x, MARK | NUMBER | CLITIC) || is(y, MARK | NUMBER | CLITIC)) continue;
-            uint32_t one = x->flags >> CONTRAST_SHIFT, other = y->flags >> CONTRAST_SHIFT;
-            int relation = one && one == other ? SAME_WORD : UNRELATED;
+            if (is(y, PAIRED | MARK | NUMBER | CLITIC)) continue;
+            if (is(x, KNOWN) && is(y, KNOWN) && ((x->flags | y->flags) & (NEGATION | RARE)) == NEGATION) continue;
+            uint32_t member = x->flags >> CONTRAST_SHIFT;
+            int relation = member && member == y->flags >> CONTRAST_SHIFT ? INFLECTED : UNRELATED;
             if (!relation && (has_content(x) || has_content(y))) relation = relate(side[0], x, side[1], y);
+            if (!relation) continue;
             if (relation == OPPOSITE) return refuse(judge, side, OPPOSED, x, y);
+            if (relation == NAMESAKE && has_content(x) && has_content(y)) return refuse(judge, side, OTHER_NAME, x, y);
+            if (relation == NAMESAKE) continue;
             if (relation == UNDONE) {
                 int s = y->letters > x->letters;
-                negation[s] = s ? y : x, negations += s ? -1 : 1;
+                trial->negation[s] = s ? y : x, trial->negations += s ? -1 : 1;
             }
-            if (!relation) continue;
-            /* A misspelt word is what it was meant to be. */
-            if (is(x, NEGATION) != is(y, NEGATION) && is(x, KNOWN) && is(y, KNOWN)) continue;
-            x->flags |= PAIRED, y->flags |= PAIRED, y->id = x->id;
+            trial->reworded |= relation != MISSPELT;
+            /* A slip counts as the word that was meant. */
+            Word *meant = is(y, KNOWN) && (!is(x, KNOWN) || is(x, RARE)) ? y : x, *other = meant == x ? y : x;
+            if (relation == MISSPELT) other->flags = (other->flags & (FIRST_FREE_FLAG - 1)) | (meant->flags & -FIRST_FREE_FLAG);
+            x->flags |= PAIRED, y->flags |= PAIRED, other->id = meant->id;
         }
     for (int s = 0; s < 2; s++)
-        for (int i = 0; i < left[s].count; i++)
-            if (!is(left[s].at[i], PAIRED | MARK | UNSPACED)) pair_compound(side[s], left[s].at[i], side[!s]);
-    drop_paired(left);
-
-    for (int s = 0; s < 2; s++)
-        for (int i = 0; i < left[s].count; i++)
-            if (is(left[s].at[i], NEGATION)) negation[s] = left[s].at[i], negations += s ? -1 : 1;
-    if (negations) return refuse(judge, side, NEGATED, negation[0], negation[1]);
-
-    const Word *x = first_with(left, OPERATOR), *y = first_with(left + 1, OPERATOR);
-    if (x && y) return refuse(judge, side, OTHER_OPERATOR, x, y);
-    for (int s = 0; s < 2; s++)
         for (int i = 0; i < left[s].count; i++) {
-            const Word *sign = left[s].at[i];
+            Word *word = left[s].at[i];
+            if (!is(word, PAIRED | MARK | UNSPACED)) pair_compound(side[s], word, side[!s]);
+            if (!is(word, PAIRED)) pair_gloss(side[s], word, side[!s]);
+        }
+    drop_paired(left);
+    return 1;
+}
+
+/* Whether a word of the clause after one negation is also in the clause after another. */
+static int negate_the_same(Side a, const Word *x, Side b, const Word *y) {
+    int words[2] = {0};
+    for (const Word *p = x + 1; p < a.words + a.count && !is(p, JOINER_WORD | OPENS); p++)
+        for (const Word *q = y + 1; has_content(p) && is(p, PAIRED) && q < b.words + b.count && !is(q, JOINER_WORD | OPENS); q++) {
+            if (p->id == q->id) return 1;
+            words[0]++, words[1] += has_content(q) && is(q, PAIRED);
+        }
+    return !words[0] || !words[1];
+}
+
+static int check_negations(Judge *judge, Trial *trial) {
+    const Side *side = trial->side;
+    const Word *only[2] = {0};
+    int count[2] = {0};
+    for (int s = 0; s < 2; s++)
+        for (const Word *word = side[s].words; word < side[s].words + side[s].count; word++) {
+            if (!is(word, NEGATION)) continue;
+            only[s] = word, count[s]++;
+            int or_not = spells(side[s].text, neighbour(side[s], word, -1), "or") && is(neighbour(side[s], word, 1), MARK);
+            if (!is(word, PAIRED) && !or_not) trial->negation[s] = word, trial->negations += s ? -1 : 1;
+        }
+    if (trial->negations) return refuse(judge, side, NEGATED, trial->negation[0], trial->negation[1]);
+    if (count[0] == 1 && count[1] == 1 && !negate_the_same(side[0], only[0], side[1], only[1]))
+        return refuse(judge, side, EXCHANGED, only[0], only[1]);
+    return 1;
+}
+
+static int check_operators(Judge *judge, Trial *trial) {
+    const Side *side = trial->side;
+    const Word *x = first_with(trial->left, OPERATOR), *y = first_with(trial->left + 1, OPERATOR);
+    if (x && y) return refuse(judge, side, OTHER_OPERATOR, x, y);
+    /* On one side only it may be decoration, unless it is a bracket or lengthens an operator: < and <=. */
+    for (int s = 0; s < 2; s++)
+        for (int i = 0; (s ? y : x) && i < trial->left[s].count; i++) {
+            const Word *sign = trial->left[s].at[i];
             if (!is(sign, OPERATOR)) continue;
-            int doubled = !is(sign, LITERAL) && ((is(sign - 1, OPERATOR) && is(sign - 1, PAIRED) && is(sign, GLUED)) ||
-                                                 (is(sign + 1, OPERATOR) && is(sign + 1, PAIRED) && is(sign + 1, GLUED)));
-            if (is(sign, LITERAL) || (doubled && is_mark(side[s].text, sign, "=!<>+&|/")))
+            int lengthens = 0;
+            for (int step = -1; step <= 1; step += 2) {
+                const Word *other = neighbour(side[s], sign, step);
+                lengthens |= is(other, OPERATOR) && is(other, PAIRED) && is(step < 0 ? sign : other, GLUED);
+            }
+            if (is(sign, LITERAL) || (lengthens && is_mark(side[s].text, sign, "=!<>+-&|/")))
                 return refuse(judge, side, OTHER_OPERATOR, s ? NULL : sign, s ? sign : NULL);
         }
+    return 1;
+}
 
-    for (int i = 0; i < left[0].count; i++)
-        for (int j = 0; j < left[1].count; j++) {
-            x = left[0].at[i], y = left[1].at[j];
-            uint32_t one = x->flags >> CONTRAST_SHIFT, other = y->flags >> CONTRAST_SHIFT;
-            if (one && one >> 3 == other >> 3 && in_one_slot(side[0], x, side[1], y))
+static int holds(Side side, uint32_t flags) { return side.count && (is(side.words, flags) || has_between(side.words, side.words + side.count, flags)); }
+
+static int check_names_and_contrasts(Judge *judge, Trial *trial) {
+    const Side *side = trial->side;
+    for (int i = 0; i < trial->left[0].count; i++)
+        for (int j = 0; j < trial->left[1].count; j++) {
+            const Word *x = trial->left[0].at[i], *y = trial->left[1].at[j];
+            uint32_t group = x->flags >> CONTRAST_SHIFT >> 3;
+            if (group && group == y->flags >> CONTRAST_SHIFT >> 3 && in_one_slot(side[0], x, side[1], y))
                 return refuse(judge, side, OPPOSED, x, y);
-            if (is(x, NAME) && is(y, NAME) && has_content(x) && has_content(y)) return refuse(judge, side, OTHER_NAME, x, y);
+            int names = is(x, NAME) + is(y, NAME);
+            if (!names || !has_content(x) || !has_content(y)) continue;
+            /* A surname may be an ordinary word too. */
+            if (names == 2 || (beside_name(side[0], x) && beside_name(side[1], y) && in_one_slot(side[0], x, side[1], y)))
+                return refuse(judge, side, OTHER_NAME, x, y);
         }
+    /* A greeting by name may be left out, but not be made out to somebody else or to everybody. */
+    const Word *x = first_with(trial->left, ADDRESSEE), *y = first_with(trial->left + 1, ADDRESSEE);
+    if ((x && holds(side[1], SALUTE)) || (y && holds(side[0], SALUTE))) return refuse(judge, side, OTHER_NAME, x, y);
+    return 1;
+}
 
-    /* What is left is put to the model: a word in place of another must be its synonym. */
+/* In the passive voice things must trade places, and otherwise they must not. */
+static int check_order(Judge *judge, Trial *trial) {
+    const Side *side = trial->side;
+    const Word *things[2][2], *by;
+    int passive = lone_passive(side, trial->left, &by);
+    trial->order = compare_order(side, things);
+    if (trial->order == TRADED && !passive) {
+        Place place = {.finding = EXCHANGED};
+        for (int s = 0; s < 2; s++) set_span(judge, place.focus, s, things[s][0], things[s][1]);
+        return record(judge, side, place);
+    }
+    if (trial->order == IN_ORDER && passive && first_with(trial->left + passive - 1, BE) &&
+        !first_with(trial->left + 2 - passive, PREPOSITION) && is(neighbour(side[passive - 1], by, -1), PAIRED))
+        return refuse(judge, side, EXCHANGED, passive == 1 ? by : NULL, passive == 2 ? by : NULL);
+    return 1;
+}
+
+/* Whether the model must find a synonym for an unpaired word: always if it has content of its own, and
+ * otherwise if it stands in the place of such a word. */
+static int needs_partner(const Trial *trial, int s, const Word *word) {
+    if (is(word, MARK | NUMBER | COURTESY | CLITIC | ADDRESSEE | ARTICLE | BE | NEGATION)) return 0;
+    if (!is(word, LIGHT | GRAMMAR)) return 1;
+    for (int j = 0; j < trial->left[!s].count; j++) {
+        const Word *other = trial->left[!s].at[j];
+        if (has_content(other) && !is(other, LIGHT) && in_one_slot(trial->side[s], word, trial->side[!s], other)) return 1;
+    }
+    return 0;
+}
+
+/* What a word weighs if it is added, in halves. A name weighs more, unless it is a middle name, and so does a
+ * word that makes another name of one: new york. */
+static int added_weight(Side side, const Word *word) {
+    const Word *before = neighbour(side, word, -1), *after = neighbour(side, word, 1);
+    if (is(word, UNSPACED)) return 1;
+    if (is(word, LIGHT | GRAMMAR) || word->letters == 1) return 2;
+    int is_middle = (is(before, NAME) || !is(before, KNOWN | MARK | NUMBER)) && (is(after, NAME) || !is(after, KNOWN | MARK | NUMBER));
+    return is_middle || !(is(word, NAME) || is(after, NAME) || (is(before, NAME) && word->letters <= 4)) ? 2 : 6;
+}
+
+/* Records a place that the words alone do not refuse, with what the model is to be asked. */
+static int refer(Judge *judge, const Trial *trial) {
+    const Side *side = trial->side;
     Place place = {.finding = SCORED, .words = judge->listed_count};
     const Word *asked[2][LONGEST_PLACE];
-    int asked_count[2] = {0}, weight[2] = {0}, plain = 0, changed = 0;
+    int count[2] = {0}, weight[2] = {0}, longest = 0, polite = 0, marks = 0, reworded = trial->reworded;
     for (int s = 0; s < 2; s++) {
-        for (int i = 0; i < left[s].count; i++) {
-            const Word *word = left[s].at[i];
-            changed += !is(word, MARK | COURTESY | ADDRESSEE);
-            if (!has_content(word) || is(word, ADDRESSEE)) continue;
-            int wanted = !is(word, LIGHT);
-            for (int j = 0; !wanted && j < left[!s].count; j++) {
-                const Word *other = left[!s].at[j];
-                wanted = has_content(other) && !is(other, LIGHT) && in_one_slot(side[s], word, side[!s], other);
-            }
-            if (wanted) asked[s][asked_count[s]++] = word, weight[s] += is(word, UNSPACED) ? 1 : 2;
+        for (int i = 0; i < trial->left[s].count; i++) {
+            const Word *word = trial->left[s].at[i];
+            reworded |= !is(word, MARK | COURTESY | ADDRESSEE), polite |= is(word, COURTESY);
+            marks |= is(word, MARK) && !is_mark(side[s].text, word, ",-'\"`");
+            if (needs_partner(trial, s, word)) asked[s][count[s]++] = word, weight[s] += added_weight(side[s], word);
         }
         int words = 0;
         for (int i = 0; i < side[s].count; i++) words += !is(side[s].words + i, MARK | COURTESY | ADDRESSEE);
-        if (words > plain) plain = words;
+        if (words > longest) longest = words;
     }
-    place.added = abs(weight[0] - weight[1]);
-
-    /* Order matters only for a pair that could otherwise pass, and it costs more than the rest. */
-    const Word *things[2][2], *by;
-    int passive = lone_passive(side, left, &by), order = find_exchange(side, things);
-    if (order == 2 && !passive) {
-        Place exchange = {.finding = EXCHANGED};
-        for (int s = 0; s < 2; s++) set_span(judge, exchange.focus, s, things[s][0], things[s][1]);
-        return record(judge, side, exchange);
-    }
-    if (!order && passive && first_with(left + passive - 1, BE) && !first_with(left + 2 - passive, PREPOSITION) &&
-        by > side[passive - 1].words && is(by - 1, PAIRED))
-        return refuse(judge, side, EXCHANGED, passive == 1 ? by : NULL, passive == 2 ? by : NULL);
-
+    int replaced = count[0] && count[1];
+    place.added = !replaced ? weight[0] + weight[1] : abs(count[0] - count[1]) * (is(asked[0][0], UNSPACED) ? 1 : 2);
     for (int s = 0; s < 2; s++) {
         int own = s ^ judge->swapped;
-        if (asked_count[own]) set_span(judge, place.focus, own, asked[own][0], asked[own][asked_count[own] - 1]);
-        if (!asked_count[0] || !asked_count[1]) continue;
-        place.unpaired[s] = asked_count[own];
-        for (int i = 0; i < asked_count[own]; i++, judge->listed_count++) {
+        if (count[own]) set_span(judge, place.focus, own, asked[own][0], asked[own][count[own] - 1]);
+        place.unpaired[s] = replaced ? count[own] : 0;
+        for (int i = 0; i < place.unpaired[s]; i++, judge->listed_count++) {
             int32_t number = list_word(judge, side[own].text, asked[own][i]);
             if (judge->listed_count < judge->room) judge->listed[judge->listed_count] = number;
         }
     }
-    /* A few words alone score low for any slip, and text on one side only has nothing to be scored against. */
-    int polite = first_with(left, COURTESY) || first_with(left + 1, COURTESY);
-    if (!side[0].count || !side[1].count) place.finding = !changed || (polite && !place.added && plain <= 4) ? UNSCORED : CARRIED;
-    else if (!changed && !order && plain <= SHORT_PLACE) place.finding = UNSCORED;
+    /* Slips and courtesies need no score, and in a place of a few words they would get a low one. */
+    if (!side[0].count || !side[1].count)
+        place.finding = !reworded || (polite && !place.added && longest <= 4) ? UNSCORED : CARRIED;
+    else if (!reworded && trial->order == IN_ORDER && (longest <= SHORT_PLACE || !(marks || polite)))
+        place.finding = UNSCORED;
     return record(judge, side, place);
+}
+
+static int judge_place(Judge *judge, const Side side[2]) {
+    if (side[0].count > LONGEST_PLACE || side[1].count > LONGEST_PLACE) return refuse(judge, side, REWRITTEN, NULL, NULL);
+    Trial trial;
+    trial.negations = trial.reworded = 0;
+    for (int s = 0; s < 2; s++) trial.side[s] = side[s], trial.negation[s] = NULL, classify(judge, side[s]);
+    pair_equal_words(&judge->aligner, side, trial.left);
+    return pair_variants(judge, &trial) && check_names_and_contrasts(judge, &trial) && check_negations(judge, &trial) &&
+           check_operators(judge, &trial) && check_order(judge, &trial) && refer(judge, &trial);
 }
 
 /* ---- Places ---- */
@@ -606,7 +854,11 @@ static int judge_change(Judge *judge, Word *const words[2], Gap change, Gap boun
     for (int context = 0; context < 2 * CONTEXT && to[0] < bounds.to[0] && to[1] < bounds.to[1];) {
         /* Where one text lacks a full stop, the other's shows the end of the sentence. */
         int opens = is(a + to[0], OPENS) + is(b + to[1], OPENS);
-        if (opens == 2 || (opens && MIN(to[0] - from[0], to[1] - from[1]) > SHORT_PLACE)) break;
+        if (opens == 1 && MIN(to[0] - from[0], to[1] - from[1]) > SHORT_PLACE) {
+            if (is(a + to[0] - 1, MARK) && is(b + to[1] - 1, MARK)) to[0]--, to[1]--; /* a comma for it */
+            break;
+        }
+        if (opens == 2) break;
         context += is(a + to[0], MARK) ? 0 : is(a + to[0], UNSPACED) ? 1 : 2, to[0]++, to[1]++;
         if (to[0] - from[0] > 3 * LONGEST_PLACE / 4) break;
     }

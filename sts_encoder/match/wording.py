@@ -22,7 +22,7 @@ from sts_encoder.text.normalise import normalise
 
 # Two words alone lie further apart than any two sentences that they are put in. This share of their
 # distance puts the line between synonyms and other things at the default threshold.
-WORD_SHARE = 1 / 3
+WORD_SHARE = 0.31
 # The distance that a word of content adds when only one text has it, however long the sentence.
 ADDED_WORD = 0.13
 # Text on one side only is scored as an addition to this, since its real neighbours must decide nothing.
@@ -161,14 +161,19 @@ class Wording(Verifier):
             replaced[rows] = spellings[listed[worst]]
 
         rows = undecided(np.ones(len(found), bool))
-        starts = offsets[np.stack([a, b], axis=1)[found["pair"][rows]]]
-        sides = _gather(data, (found["span"][rows] + starts[:, :, None]).reshape(-1, 2)).dictionary_encode()
+        texts_of = np.stack([a, b], axis=1)[found["pair"][rows]]
+        sides = _gather(
+            data, (found["span"][rows] + offsets[texts_of][:, :, None]).reshape(-1, 2)
+        ).dictionary_encode()
         numbers = sides.indices.to_numpy().reshape(-1, 2)
         # A word goes first, or a place of punctuation alone would match only itself.
         keys = self.keys(_joined("so.", sides.dictionary))[numbers]
         lower(rows, keys[:, 0] == keys[:, 1], Finding.OTHER_NUMBER)
 
         still = np.isin(rows, undecided(found["finding"] != Finding.UNSCORED))
+        if floor:  # A place that is the whole of both texts has the pair's score.
+            sizes = np.diff(offsets)[texts_of]
+            still &= (np.diff(found["span"][rows])[:, :, 0] < sizes).any(axis=1)
         rows, numbers = rows[still], numbers[still]
         findings = found["finding"][rows]
         lower(rows, self._score_places(sides.dictionary, numbers, findings == Finding.CARRIED), findings)

@@ -30,19 +30,23 @@ class Class(enum.IntFlag):
     JOINER = enum.auto()  # the things on its two sides may trade places
     BE = enum.auto()
     PREPOSITION = enum.auto()
+    RARE = enum.auto()  # so rare that it may be a slip, which a lexicon drawn from real texts is full of
 
 
 CONTRAST_SHIFT = 24
+# Levels of rarity in a model's lexicon.
+RARE_WORD = 6
+RARE_NAME = 7
 
 _CLASSES = {
     Class.GRAMMAR: """do does did doing done have has had having can could will would shall should may might
         must ought 's 're 've 'll 'd 'm i you we they he she it me us them him her my your our their his its
         mine yours ours myself yourself ourselves themselves himself herself itself oneself this that these
         those there here what which who whom whose how when where why whether if as than so then also too such
-        any some someone somebody something anyone anybody anything each every all both but however
+        any some someone somebody something anyone anybody anything each every all both however
         的 了 吗 呢 吧 啊 呀 嘛 地 得 着 是 有 个 一 は が を に の で と も か ね よ""",
     Class.GRAMMAR | Class.ARTICLE: "a an the",
-    Class.GRAMMAR | Class.JOINER: "and or vs nor 和 或 与 、",
+    Class.GRAMMAR | Class.JOINER: "and or vs nor but , ; 和 或 与 、",
     Class.GRAMMAR | Class.BE: "be am is are was were been being",
     Class.GRAMMAR | Class.PREPOSITION: """of in on at to for from with by about into onto upon within per via
         regarding among between""",
@@ -50,8 +54,9 @@ _CLASSES = {
         much many most lot lots bit please good best great top main major common various different possible
         way ways thing things kind kinds sort type types people person get gets got getting go going make
         like want need know tell ask wondering wonder mean means able ok well um uh oh sorry now currently
-        hope question quick help appreciated""",
-    Class.GRAMMAR | Class.NEGATION: """not no never none nobody nothing nowhere neither non without cannot
+        because due hope question quick help appreciated""",
+    Class.GRAMMAR
+    | Class.NEGATION: """not no never none nobody nothing nowhere neither non without cannot unable
         ain't aren't can't couldn't didn't doesn't don't hadn't hasn't haven't isn't mustn't needn't shan't
         shouldn't wasn't weren't won't wouldn't 不 没 沒 无 無 未 非 别 別 勿""",
     Class.COURTESY | Class.SALUTE: "hi hello hey hiya dear greetings thanks regards cheers sincerely",
@@ -63,16 +68,17 @@ _CLASSES = {
 # In a group, one word in place of another says something else. "=" joins words that say the same.
 _CONTRASTS = """
     who=whom when where why how
-    he=him=his=himself she=her=herself they=them=their
+    he=him=his=himself she=her=herself they=them=their i=me=you=we=us my=our your
     to=into=onto from
     on off
     in=inside=within out=outside
     for=with against
     before=until after=since during
     all=every=each=both some
-    must may=might=can
+    must may=might=can=could
     and or
     will=shall did=was=were=had
+    because so=thus=therefore although=though
 """
 # A pronoun is one word in all its cases, so that "I owe you" and "you owe me" trade places.
 _SAME = "i=me he=him she=her we=us they=them who=whom you=u are=r and=& vs=versus"
@@ -88,8 +94,12 @@ class Lexicon:
         self.knows_names = bool(listed)
         if vocabulary:
             words = pa.array(listed, pa.large_string())
-            is_name = np.asarray(vocabulary.lexicon_kinds) >= Kind.NAME
-            self._add(words, words, np.where(is_name, Class.KNOWN | Class.NAME, Class.KNOWN))
+            kinds = np.asarray(vocabulary.lexicon_kinds)
+            is_name = kinds >= Kind.NAME
+            is_rare = np.where(is_name, kinds >= Kind.NAME + RARE_NAME, kinds >= Kind.WORD + RARE_WORD)
+            self._add(
+                words, words, is_name * Class.NAME.value | is_rare * Class.RARE.value | Class.KNOWN.value
+            )
         readings, classes = zip(*special.values(), strict=True)
         self._add(pa.array(list(special)), pa.array(readings), np.array(classes))
 

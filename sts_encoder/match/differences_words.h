@@ -1,7 +1,7 @@
 /* Cuts a text in normal form into sentences and words, for comparing it with another. Nothing stored
  * depends on these rules. */
 #pragma once
-#include "align.h"
+#include "differences_align.h"
 #include "characters.h"
 
 typedef struct { const uint8_t *bytes; int64_t size; } Text;
