@@ -137,24 +137,27 @@ int64_t list_passages(const Words *words, uint64_t *out) {
     return free(t.sums), n;
 }
 
-/* Whether a text has a stretch of own words too long for a date line or a few misread words. */
-static int has_body(const Text *t) {
-    int64_t size = 0, stretch = 0, longest = 0;
+/* How surely a text has a body: a stretch of own words too long for a date line. In a text with single odd
+ * words, such a stretch may be misread words that lie close, and the longer the text the likelier that is. */
+static int weigh_body(const Text *t) {
+    int64_t size = 0, stretch = 0, longest = 0, is_misread = 0;
     for (int64_t i = 0; i < t->count; i++) {
+        is_misread |= !t->own[i] && stretch && stretch <= 2 * WORD && stretch < size;
         size += size_of(t->words[i]), stretch = t->own[i] ? stretch + size_of(t->words[i]) : 0;
         if (stretch > longest) longest = stretch;
     }
+    if (longest >= 12 * WORD && !is_misread) return 4;
     return longest >= 12 * WORD + size / 200 || (longest >= 5 * WORD && longest >= size / 10);
 }
 
-/* For each frequent passage: the texts that hold it, those of them with a body, and the last one seen. */
+/* For each frequent passage: the texts that hold it, the weight of their bodies, and the last one seen. */
 int64_t tally_passages(const Words *words, const Lookup *frequent, int64_t *texts, int64_t *bodies, int64_t *seen) {
     Text t;
     int64_t *places = malloc(8 * (words->longest + 1));
     if (!places || !make_room(&t, words)) return free(places), -1;
     for (int64_t row = 0; row < words->count; row++) {
         load(&t, words, row);
-        int64_t hits = mark_own(&t, frequent, places), body = hits && has_body(&t);
+        int64_t hits = mark_own(&t, frequent, places), body = hits ? weigh_body(&t) : 0;
         for (int64_t *place = places; place < places + hits; place++)
             if (seen[*place] != row + 1) seen[*place] = row + 1, texts[*place]++, bodies[*place] += body;
     }

@@ -11,7 +11,8 @@ from sts_encoder.match.overlap_words import Lookup, Words, kernel
 FLOOR = 20
 # In a very large corpus the floor rises, so that the list stays small enough to send to every worker.
 TEXTS_PER_COUNT = 100_000
-SHARE_WITH_BODIES = 0.2
+# A sure body weighs 4, so one text in twenty is enough; a doubtful one weighs 1.
+BODY_WEIGHT = 0.2
 
 
 def floor(text_count: int) -> int:
@@ -33,7 +34,7 @@ def frequent(hashes: np.ndarray, text_count: int) -> np.ndarray:
 
 
 def tally(words: Words, frequent: Lookup) -> np.ndarray:
-    """For each frequent passage, the texts that hold it, and those of them with a body. Tallies add up."""
+    """For each frequent passage, the texts that hold it, and the weight of their bodies. Tallies add up."""
     counts = np.zeros((3, len(frequent)), np.int64)
     if len(frequent):
         kernel.tally_passages(words.struct, frequent.struct, *counts)
@@ -43,4 +44,4 @@ def tally(words: Words, frequent: Lookup) -> np.ndarray:
 def boilerplate(frequent: Lookup, tally: np.ndarray, text_count: int) -> np.ndarray:
     """The sorted hashes that `Overlap` takes, from the tally of all texts."""
     texts, bodies = tally
-    return frequent.hashes[(texts >= floor(text_count)) & (bodies >= SHARE_WITH_BODIES * texts)]
+    return frequent.hashes[(texts >= floor(text_count)) & (bodies >= BODY_WEIGHT * texts)]

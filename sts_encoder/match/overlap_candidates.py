@@ -20,7 +20,7 @@ PROBES = 16
 # A reference is small beside the input, and a missed leak costs more than a missed reprint.
 REFERENCE_PROBES = 48
 # Scattered edits spoil more n-grams than words, so a pair needs only this part of the limit in its probes.
-QUORUM = 0.3
+QUORUM = 0.2
 # A probe meets this many of a fingerprint's first holders, and a few later ones: see `choose_leaders`.
 HEADS = 8
 

@@ -18,6 +18,7 @@ from sts_encoder.match import overlap_candidates as candidates
 from sts_encoder.match.overlap import Overlap
 from sts_encoder.match.overlap_candidates import Join
 from sts_encoder.match.overlap_words import Lookup, Words
+from sts_encoder.native import string_buffers
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.fingerprints_spill import Divided, Spill
 from sts_encoder.pipeline.outcome import Search
@@ -39,7 +40,7 @@ class WordStore:
     hashes: np.ndarray
     scratch: Path
     _map: mmap.mmap
-    _lists: pa.LargeListArray
+    _offsets: np.ndarray  # in bytes
     _places: np.ndarray
 
     @classmethod
@@ -62,8 +63,7 @@ class WordStore:
             file.write(bytes(4))  # An empty file cannot be mapped.
             file.flush()
             mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
-        lists = pa.LargeListArray.from_arrays(np.concatenate(offsets), np.frombuffer(mapped, np.uint32))
-        return cls(groups, hashes, scratch, mapped, lists, np.arange(len(rows)))
+        return cls(groups, hashes, scratch, mapped, 4 * np.concatenate(offsets), np.arange(len(rows)))
 
     def __len__(self) -> int:
         return len(self._places)
@@ -74,14 +74,17 @@ class WordStore:
         )
 
     def lengths(self, which: np.ndarray | slice = slice(None)) -> np.ndarray:
-        offsets, places = self._lists.offsets.to_numpy(), self._places[which]
-        return offsets[places + 1] - offsets[places]
+        places = self._places[which]
+        return (self._offsets[places + 1] - self._offsets[places]) // 4
 
     def words(self, which: np.ndarray | slice) -> Words:
-        lists = self._lists.take(self._places[which])
+        # Arrow takes from binary values several times as fast as from lists.
+        buffers = [None, pa.py_buffer(self._offsets), pa.py_buffer(self._map)]
+        stored = pa.Array.from_buffers(pa.large_binary(), len(self._offsets) - 1, buffers)
+        data, offsets = string_buffers(stored.take(self._places[which]).view(pa.large_string()))
         # Pages once read would otherwise count as this process's memory until it ends.
         self._map.madvise(mmap.MADV_DONTNEED)
-        return Words(lists.values.to_numpy(), lists.offsets.to_numpy())
+        return Words(data[: offsets[-1]].view(np.uint32), offsets // 4)
 
     def map(self, work: Callable[[Words, np.ndarray, np.ndarray], Result]) -> Iterator[Result]:
         """`work(words, rows, groups)` of each batch."""

@@ -103,6 +103,13 @@ def test_a_frame_around_different_bodies_does_not_count(frame_words, body_words)
     assert f"{frame_words:,} words of boilerplate" in overlap.explain(*pages[:2], 0).reason
 
 
+def test_a_long_prompt_is_boilerplate_though_most_of_its_questions_are_short():
+    rng = random.Random(7)
+    prompt = prose(rng, 800)
+    chats = [f"{prompt} {prose(rng, words)}" for words in [13] * 4 + [7] * 46]
+    assert share(*chats[-2:], Overlap(0.7, learn(chats))) == 0
+
+
 def test_a_text_that_is_reprinted_often_is_no_boilerplate():
     rng = random.Random(4)
     story = prose(rng, 200).split()
