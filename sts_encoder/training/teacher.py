@@ -1,7 +1,6 @@
 """A transformer's sentence vectors, cached so that no text is encoded twice."""
 
 import hashlib
-import json
 import uuid
 from collections.abc import Callable, Sequence
 from functools import cached_property
@@ -16,6 +15,7 @@ import pyarrow.parquet as pq
 from sts_encoder.errors import InputError
 from sts_encoder.machine import cache_folder, map_on_threads
 from sts_encoder.progress import Progress
+from sts_encoder.training.teacher_modules import Modules, read_modules
 
 # An export that runs twice as fast on a CPU. A model without one runs through torch.
 ONNX_FILE = "onnx/model_quantized.onnx"
@@ -26,12 +26,11 @@ GPU_BATCH_TOKENS = 32_768
 
 
 class Teacher:
-    """A sentence-embedding model, by hub name or folder, with mean or first-token pooling."""
+    """A sentence-embedding model, by hub name or folder, run as its sentence-transformers config says."""
 
     def __init__(self, name: str, device: str = "cpu") -> None:
         self.name, self._device = name, device
         self._folder = Path(name) if Path(name).is_dir() else None
-        self._cache = cache_folder() / "teachers" / self._cache_name()
 
     def vectors(self, texts: Sequence[str], progress: Progress) -> np.ndarray:
         """A float16 unit vector for each text."""
@@ -62,7 +61,7 @@ class Teacher:
             )
         tokenizer = Tokenizer.from_file(str(path))
         tokenizer.no_padding()
-        tokenizer.enable_truncation(MAX_TOKENS)
+        tokenizer.enable_truncation(min(self._modules.max_tokens or MAX_TOKENS, MAX_TOKENS))
         return tokenizer
 
     def encode_ids(self, ids: Sequence[Sequence[int]], advance: Callable[[int], object]) -> np.ndarray:
@@ -75,13 +74,13 @@ class Teacher:
             batches += [rows[start : start + size] for start in range(0, len(rows), size)]
         run, pooled = self._model, []
         for states in map_on_threads(lambda rows: run(np.array([ids[row] for row in rows])), batches):
-            vectors = states[:, 0] if self._pools_first_token else states.mean(axis=1)
-            pooled.append((vectors / np.linalg.norm(vectors, axis=1, keepdims=True)).astype(np.float16))
-            advance(len(vectors))
+            pooled.append(self._modules.finish(states).astype(np.float16))
+            advance(len(states))
         return np.concatenate(pooled)[np.argsort(np.concatenate(batches))]
 
     def _write_shard(self, texts: list[str], advance: Callable[[int], object]) -> None:
-        vectors = self.encode_ids([row.ids for row in self.tokenizer.encode_batch_fast(texts)], advance)
+        rows = self.tokenizer.encode_batch_fast([self._modules.prepare(text) for text in texts])
+        vectors = self.encode_ids([row.ids for row in rows], advance)
         column = pa.FixedSizeListArray.from_arrays(vectors.ravel(), vectors.shape[1])
         self._cache.mkdir(parents=True, exist_ok=True)
         partial = self._cache / f"{uuid.uuid4().hex}.partial"
@@ -90,6 +89,13 @@ class Teacher:
 
     def _shards(self) -> list[Path]:
         return sorted(self._cache.glob("*.parquet"))
+
+    @cached_property
+    def _cache(self) -> Path:
+        # The first release ignored prompts and further modules, so what it cached of such a teacher is wrong.
+        return (
+            cache_folder() / "teachers" / (self._cache_name() + ("" if self._modules.is_plain else "--whole"))
+        )
 
     def _cache_name(self) -> str:
         if self._folder is None:
@@ -110,9 +116,8 @@ class Teacher:
             return None
 
     @cached_property
-    def _pools_first_token(self) -> bool:
-        path = self._file("1_Pooling/config.json")
-        return bool(path and json.loads(path.read_text()).get("pooling_mode_cls_token"))
+    def _modules(self) -> Modules:
+        return read_modules(self.name, self._file)
 
     @cached_property
     def _model(self) -> Callable[[np.ndarray], np.ndarray]:

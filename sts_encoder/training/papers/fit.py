@@ -98,7 +98,7 @@ class _Stage:
     def learn(self, batch: Batch, epoch: float) -> float:
         rows, places = np.unique(np.stack([batch.a, batch.b]), return_inverse=True)
         vectors = self._read(rows)
-        a, b = torch.nn.functional.embedding(torch.from_numpy(places).to(vectors.device), vectors)
+        a, b = torch.nn.functional.embedding(torch.from_numpy(places).view(2, -1).to(vectors.device), vectors)
         labels = torch.from_numpy(batch.labels).to(vectors.device)
         loss = torch.nn.functional.mse_loss(self.tower.similarity(a, b), labels)
         self._optimiser.zero_grad()
