@@ -154,7 +154,8 @@ class Encoder:
 
     def guard_form(self, normalised: pa.Array) -> pa.Array:
         """Normalised texts as the guard should read them under this model; an English one leaves them be."""
-        return normalised
+        reader = self._network.tokeniser.reader if isinstance(self._network, FastNetwork) else None
+        return reader.for_guard(normalised) if reader else normalised
 
     def save(self, folder: str | os.PathLike[str]) -> None:
         """Copies the model's files, so that an index or a state outlives the model's first home."""

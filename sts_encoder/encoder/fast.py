@@ -6,13 +6,17 @@ import numpy as np
 import pyarrow as pa
 
 from sts_encoder.encoder.folder import StoredModel
-from sts_encoder.encoder.shape import unpack
-from sts_encoder.encoder.tokeniser import Batch, Tokeniser
+from sts_encoder.encoder.shape import stored_table, unpack
+from sts_encoder.encoder.tokeniser import Batch, Tokeniser, Tokens
 from sts_encoder.native import Kernel
+from sts_encoder.text.normalise import hash_texts
 
 # These match native/linear.h.
 PANEL = 16
 INPUT_PEAK = 8191
+# A distinct word takes 3.5 kB. An ordinary batch holds fewer than these.
+MOST_WORDS = 24_000
+WINDOW_TOKENS = 8192
 
 _kernel = Kernel("encoder/gru")
 
@@ -29,38 +33,75 @@ class FastNetwork:
                 tensors["recurrent_weight"], tensors["recurrent_bias"], tensors["gate_weight"], strict=True
             )
         ]
-        # In the order of the fields of `Network` in gru.c.
-        self._arrays: list[np.ndarray] = [
-            np.ascontiguousarray(tensors["table"], np.int8),
-            *(
-                np.ascontiguousarray(tensors[k], np.float32)
+        self._struct = _kernel.struct(
+            "Network",
+            **{k: getattr(shape, k) for k in ("meaning", "spelling", "input", "hidden", "gates", "head")},
+            table=stored_table(stored),
+            **{
+                k: np.ascontiguousarray(tensors[k], np.float32)
                 for k in ("row_scales", "kind_vectors", "kind_gains")
-            ),
-            pack_layer(tensors["project.weight"], tensors["project.bias"]),
-            *recurrences,
-            pack_layer(tensors["head_in.weight"], tensors["head_in.bias"]),
-            pack_layer(tensors["head_out.weight"], tensors["head_out.bias"]),
-            pack_layer(tensors["order.weight"], np.zeros(shape.meaning)),
-            np.array(shape.scales, np.float32),
-        ]
-        sizes = [shape.meaning, shape.spelling, shape.input, shape.hidden, shape.gates, shape.head]
-        self._struct = _struct(sizes, self._arrays)
+            },
+            **{
+                k: pack_layer(tensors[f"{k}.weight"], tensors[f"{k}.bias"])
+                for k in ("project", "head_in", "head_out")
+            },
+            recur=recurrences,
+            order=pack_layer(tensors["order.weight"], np.zeros(shape.meaning)),
+            scales=np.array(shape.scales, np.float32),
+        )
+        self._shape = shape
         self._threads = threading.local()
 
     def encode(self, texts: pa.Array) -> np.ndarray:
-        return self.run(self.tokeniser(texts))
+        """Working memory grows with a batch's distinct words and longest texts, so both are bounded."""
+        tokens = self.tokeniser.split(texts)
+        if len(tokens.words) <= MOST_WORDS and np.diff(tokens.offsets).max(initial=0) <= MOST_WORDS:
+            return self.run(self.tokeniser.describe(tokens, hash_texts(texts)))
+        if len(texts) == 1:
+            return self._run_in_windows(tokens, hash_texts(texts))
+        middle = int(np.searchsorted(tokens.offsets, tokens.offsets[-1] // 2).clip(1, len(texts) - 1))
+        del tokens
+        return np.concatenate([self.encode(texts[:middle]), self.encode(texts[middle:])])
 
     def run(self, batch: Batch) -> np.ndarray:
-        tokens = batch.tokens
-        longest_first = np.argsort(-np.diff(tokens.offsets), kind="stable")
-        words = [batch.kinds, batch.pieces, batch.piece_offsets, batch.spellings]
-        texts = [tokens.indices, tokens.weights, tokens.offsets, batch.text_hashes, longest_first]
-        vectors = np.empty((len(longest_first), self.dimensions), np.float16)
-        struct = _struct([len(batch.kinds), len(vectors)], words + texts)
-        _kernel.encode(
-            self._struct, struct, self._scratch(_kernel.scratch_size(self._struct, struct)), vectors
-        )
+        vectors = np.empty((len(batch.text_hashes), self.dimensions), np.float16)
+        _kernel.encode(self._struct, *self._arguments(batch), vectors)
         return vectors
+
+    def _run_in_windows(self, tokens: Tokens, text_hash: np.ndarray) -> np.ndarray:
+        """The same vector as from `run`, for the price of reading the text forwards twice."""
+        shape, starts = self._shape, range(0, len(tokens.indices), WINDOW_TOKENS)
+        forward = np.zeros((len(starts) + 1, shape.hidden), np.float32)
+        backward, vector = np.zeros(shape.hidden, np.float32), np.empty((1, self.dimensions), np.float16)
+        sums = np.zeros(self.dimensions + 2 * shape.hidden + shape.gates, np.float32)
+
+        def add(start: int, forward: np.ndarray, backward: np.ndarray | None, out: np.ndarray | None) -> None:
+            window = self._arguments(self.tokeniser.describe(tokens.window(start, WINDOW_TOKENS), text_hash))
+            _kernel.encode_window(self._struct, *window, len(tokens.indices), forward, backward, sums, out)
+
+        for number, start in enumerate(starts):
+            forward[number + 1] = forward[number]
+            add(start, forward[number + 1], None, None)
+        for number, start in reversed(list(enumerate(starts))):
+            add(start, forward[number], backward, None if number else vector)
+        return vector
+
+    def _arguments(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+        """The batch as gru.c takes it, and its scratch."""
+        tokens = batch.tokens
+        struct = _kernel.struct(
+            "Batch",
+            word_count=len(batch.kinds),
+            text_count=len(batch.text_hashes),
+            **{
+                k: getattr(batch, k) for k in ("kinds", "pieces", "piece_offsets", "spellings", "text_hashes")
+            },
+            tokens=tokens.indices,
+            weights=tokens.weights,
+            token_offsets=tokens.offsets,
+            longest_first=np.argsort(-np.diff(tokens.offsets), kind="stable"),
+        )
+        return struct, self._scratch(_kernel.scratch_size(self._struct, struct))
 
     def _scratch(self, floats: int) -> np.ndarray:
         """Each thread keeps its buffer: touching fresh pages costs as much as the recurrence."""
@@ -89,7 +130,3 @@ def _aligned(size: int) -> np.ndarray:
     """Bytes that start on a cache line."""
     room = np.empty(size + 64, np.uint8)
     return room[-room.ctypes.data % 64 :][:size]
-
-
-def _struct(sizes: list[int], arrays: list[np.ndarray]) -> np.ndarray:
-    return np.array([*sizes, *(array.ctypes.data for array in arrays)], np.int64)

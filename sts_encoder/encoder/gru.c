@@ -52,6 +52,7 @@ typedef struct {
     Fixed fixed;
     float *states, *recurrent, *forward_gates, *pooled, *head, *correction;
     int64_t count, starts[GROUP], lengths[GROUP], gate_starts[GROUP];
+    float shares[GROUP]; /* of one token in its text */
 } Group;
 
 static int64_t head_input_size(const Network *net) { return net->meaning + 2 * net->hidden + net->gates; }
@@ -117,17 +118,19 @@ static inline int64_t token_at(const Group *group, int64_t text, int64_t step, i
     return group->starts[text] + (backward ? group->lengths[text] - 1 - step : step);
 }
 
-/* One product a step gives both the next step's recurrent term and this token's share of the gates. */
-static void run_direction(const Network *net, const Batch *batch, Group *group, int backward) {
+/* One product a step gives both the next step's recurrent term and this token's share of the gates.
+   A lone text may go on from a `state`, which is then updated. */
+static void run_direction(const Network *net, const Batch *batch, Group *group, int backward, float *state) {
     const int64_t size = net->hidden, columns = 3 * size + net->gates, stride = projection_size(net);
     const float *inputs = group->projections + backward * 3 * size;
     int64_t active = group->count;
     memset(group->states, 0, active * size * sizeof(float));
+    if (state) memcpy(group->states, state, size * sizeof *state);
     fix_row(group->states, size, 1, group->fixed, 0);
     linear(group->fixed, 1, size, net->recur[backward], group->recurrent, columns);
     for (int64_t step = 0;; step++) {
         while (active && group->lengths[active - 1] <= step) active--;
-        if (!active) return;
+        if (!active) break;
         for (int64_t i = 0; i < active; i++) {
             const float *input = inputs + batch->tokens[token_at(group, i, step, backward)] * stride;
             if (i + AHEAD < active)
@@ -148,12 +151,12 @@ static void run_direction(const Network *net, const Batch *batch, Group *group, 
             float *pooled = group->pooled + i * pooled_size(net);
             float *gates = group->forward_gates + (group->gate_starts[i] + position) * net->gates;
             const float *own_gates = group->recurrent + i * columns + 3 * size;
-            add_scaled(pooled + net->meaning + backward * size, group->states + i * size,
-                       1.0f / group->lengths[i], size);
+            add_scaled(pooled + net->meaning + backward * size, group->states + i * size, group->shares[i], size);
             if (backward) pool_token(net, batch, group, token, gates, own_gates, pooled);
             else memcpy(gates, own_gates, net->gates * sizeof *gates);
         }
     }
+    if (state) memcpy(state, group->states, size * sizeof *state);
 }
 
 /* Adds a linear function of `inputs` to each text's meaning, and scales the sum to `length`. */
@@ -200,7 +203,7 @@ static int64_t fill_group(const Batch *batch, int64_t first, Group *group) {
     for (int64_t i = 0; i < group->count; i++) {
         const int64_t *span = batch->token_offsets + batch->longest_first[first + i];
         group->starts[i] = span[0], group->lengths[i] = span[1] - span[0], group->gate_starts[i] = tokens;
-        tokens += group->lengths[i];
+        group->shares[i] = 1.0f / group->lengths[i], tokens += group->lengths[i];
     }
     return tokens;
 }
@@ -241,8 +244,8 @@ int64_t encode(const Network *net, const Batch *batch, void *scratch, half *out)
     for (int64_t first = 0; first < batch->text_count; first += GROUP) {
         fill_group(batch, first, &group);
         memset(group.pooled, 0, group.count * pooled_size(net) * sizeof(float));
-        run_direction(net, batch, &group, 0);
-        run_direction(net, batch, &group, 1);
+        run_direction(net, batch, &group, 0, NULL);
+        run_direction(net, batch, &group, 1, NULL);
         run_head(net, &group);
         for (int64_t i = 0; i < group.count; i++) {
             int64_t text = batch->longest_first[first + i];
@@ -251,5 +254,26 @@ int64_t encode(const Network *net, const Batch *batch, void *scratch, half *out)
             else memset(out + text * dimensions, 0, dimensions * sizeof *out);
         }
     }
+    return 0;
+}
+
+/* Adds a window of a text of `length` tokens to `sums`, a row of `pooled`. The windows go first to last
+   without `backward`, then last to first with it, each from the `forward` state that it first had.
+   `out` is written after the very last. */
+int64_t encode_window(const Network *net, const Batch *window, void *scratch, int64_t length, float *forward,
+                      float *backward, float *sums, half *out) {
+    const size_t bytes = pooled_size(net) * sizeof *sums;
+    Group group;
+    lay_out(net, window, scratch, &group);
+    embed_words(net, window, &group);
+    group.shares[0] = 1.0f / length;
+    memcpy(group.pooled, sums, bytes);
+    run_direction(net, window, &group, 0, forward);
+    if (backward) {
+        memcpy(group.pooled, sums, bytes);
+        run_direction(net, window, &group, 1, backward);
+    }
+    memcpy(sums, group.pooled, bytes);
+    if (out) run_head(net, &group), write_vector(net, group.pooled, window->text_hashes[0], out);
     return 0;
 }

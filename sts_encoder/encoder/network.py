@@ -10,7 +10,7 @@ from torch.nn import functional as F
 
 from sts_encoder.encoder.folder import StoredModel, write_model
 from sts_encoder.encoder.recurrence import Steps, bidirectional_gru
-from sts_encoder.encoder.shape import SIGNATURE_BITS, Shape, pack, unpack
+from sts_encoder.encoder.shape import SIGNATURE_BITS, Shape, pack, stored_table, unpack
 from sts_encoder.encoder.tokeniser import KIND_COUNT, Batch, Tokeniser, Vocabulary
 
 
@@ -53,7 +53,7 @@ class GatedBiGru(nn.Module):
     def from_stored(cls, stored: StoredModel) -> Self:
         network = cls(*unpack(stored))
         weights = {name: torch.tensor(stored.tensors[name]).float() for name in network.state_dict()}
-        weights["table"] *= torch.tensor(stored.tensors["row_scales"])[:, None]
+        weights["table"] = torch.tensor(stored_table(stored) * stored.tensors["row_scales"][:, None]).float()
         network.load_state_dict(weights)
         return network
 

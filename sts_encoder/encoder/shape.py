@@ -5,11 +5,16 @@ from dataclasses import asdict, dataclass
 import numpy as np
 
 from sts_encoder.encoder.folder import StoredModel
+from sts_encoder.encoder.readings import Readings
 from sts_encoder.encoder.tokeniser import KIND_COUNT, Vocabulary
 from sts_encoder.errors import InputError
 
 ARCHITECTURE = "gated-bigru"
 SIGNATURE_BITS = 64
+# The config's mark of a multilingual model, which the first release refuses rather than misreads.
+MULTILINGUAL_RULES = 2
+# Four bits round a row best when its largest values are cut off: at this many standard deviations.
+NIBBLE_RANGE = 2.6
 
 
 @dataclass(frozen=True)
@@ -65,7 +70,7 @@ class Shape:
             "head_out": (self.meaning, self.head),
         }
         return {
-            "table": (vocabulary.row_count, self.input),
+            "table": (vocabulary.row_count, self.input // 2 if vocabulary.readings else self.input),
             "row_scales": (vocabulary.row_count,),
             "lexicon_kinds": (len(vocabulary.lexicon),),
             "kind_vectors": (KIND_COUNT, self.syntax),
@@ -80,33 +85,60 @@ class Shape:
 
 
 def pack(shape: Shape, vocabulary: Vocabulary, weights: dict[str, np.ndarray]) -> dict:
-    """The `write_model` arguments for a network; its table shrinks to int8 with one scale a row."""
-    scales = np.maximum(np.abs(weights["table"]).max(axis=1), 1e-9) / 127
-    table = np.rint(weights["table"] / scales[:, None]).astype(np.int8)
-    return {
-        "architecture": ARCHITECTURE,
-        "config": asdict(shape),
-        "tensors": {
-            **weights,
-            "table": table,
-            "row_scales": scales,
-            "lexicon_kinds": vocabulary.lexicon_kinds,
-        },
-        "word_lists": {
-            "pieces": vocabulary.pieces,
-            "lexicon": vocabulary.lexicon,
-            "aliases": [f"{form} {words}" for form, words in vocabulary.aliases.items()],
-        },
+    """The `write_model` arguments for a network.
+
+    Its table shrinks to int8 with one scale a row, or to four bits a value if it is multilingual.
+    """
+    table, scales = (_to_nibbles if vocabulary.readings else _to_bytes)(weights["table"])
+    config = asdict(shape)
+    tensors = weights | {"table": table, "row_scales": scales, "lexicon_kinds": vocabulary.lexicon_kinds}
+    lists = {
+        "pieces": vocabulary.pieces,
+        "lexicon": vocabulary.lexicon,
+        "aliases": [f"{form} {words}" for form, words in vocabulary.aliases.items()],
     }
+    if readings := vocabulary.readings:
+        config |= {"rules": MULTILINGUAL_RULES, "correctable": readings.correctable}
+        tensors["phrase_facts"] = readings.facts
+        lists |= {"phrases": readings.phrases, "negations": readings.negations}
+    return {"architecture": ARCHITECTURE, "config": config, "tensors": tensors, "word_lists": lists}
+
+
+def _to_bytes(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    scales = np.maximum(np.abs(table).max(axis=1), 1e-9) / 127
+    return np.rint(table / scales[:, None]).astype(np.int8), scales
+
+
+def _to_nibbles(table: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """A byte holds a value of the row's first half and one of its second, each an odd number within 15."""
+    peaks = np.minimum(np.abs(table).max(axis=1), NIBBLE_RANGE * np.sqrt(np.square(table).mean(axis=1)))
+    scales = np.maximum(peaks, 1e-9) / 15
+    low, high = np.hsplit(np.rint((table / scales[:, None] + 15) / 2).clip(0, 15).astype(np.uint8), 2)
+    return low | high << 4, scales
+
+
+def stored_table(stored: StoredModel) -> np.ndarray:
+    """The table as int8, which `row_scales` multiplies."""
+    table = stored.tensors["table"]
+    if "rules" not in stored.config:
+        return np.ascontiguousarray(table, np.int8)
+    halves = np.empty((len(table), 2, table.shape[1]), np.uint8)
+    np.bitwise_and(table, 15, out=halves[:, 0])
+    np.right_shift(table, 4, out=halves[:, 1])
+    halves += halves
+    halves -= 15
+    return halves.view(np.int8).reshape(len(table), -1)
 
 
 def unpack(stored: StoredModel) -> tuple[Shape, Vocabulary]:
     """Checks every size, since the kernels trust them."""
     try:
-        shape = Shape(**stored.config)
+        config = dict(stored.config)
+        readings = _readings(stored, config.pop("correctable")) if config.pop("rules", None) else None
+        shape = Shape(**config)
         lists, kinds = stored.word_lists, stored.tensors["lexicon_kinds"]
         aliases = dict(line.split(" ", 1) for line in lists["aliases"])
-        vocabulary = Vocabulary(lists["pieces"], lists["lexicon"], kinds, aliases)
+        vocabulary = Vocabulary(lists["pieces"], lists["lexicon"], kinds, aliases, readings)
         expected = shape.tensor_shapes(vocabulary)
         wrong = [name for name, size in expected.items() if stored.tensors[name].shape != size]
     except (KeyError, TypeError, ValueError) as error:
@@ -115,6 +147,15 @@ def unpack(stored: StoredModel) -> tuple[Shape, Vocabulary]:
         wrong.append("lexicon_kinds")
     if any("" in words.split(" ") for words in aliases.values()):
         wrong.append("aliases")
+    if readings and not (readings.is_sound() and stored.tensors["table"].dtype == np.uint8):
+        wrong.append("phrases")
     if wrong:
         raise InputError(f"{stored.folder}: {', '.join(wrong)} do not fit the model's settings; restore it")
     return shape, vocabulary
+
+
+def _readings(stored: StoredModel, correctable: int) -> Readings:
+    if stored.config["rules"] != MULTILINGUAL_RULES:
+        raise InputError(f"{stored.folder} has a tokeniser that this release lacks: upgrade sts-encoder")
+    lists = stored.word_lists
+    return Readings(lists["phrases"], stored.tensors["phrase_facts"], lists["negations"], int(correctable))

@@ -3,38 +3,20 @@
 #include <stdio.h>
 #include <stdlib.h>
 
-#include "hash.h"
+#include "tokens.h"
 
 /* These match `Kind` in tokeniser.py. A word in the lexicon takes its kind from there. */
 enum { PUNCTUATION, SYMBOL, SMALL_NUMBER, NUMBER, DECIMAL, SHORT_CODE, CODE, FOREIGN, UNKNOWN };
 enum { MAX_ALIAS_WORDS = 3, MAX_PIECE_BYTES = 48, MAX_TYPO_BYTES = 24, GRAM_BYTES = 4, FILTER_BITS = 1 << 20 };
-
-typedef struct {
-    uint8_t *data;
-    int64_t *offsets;
-    int32_t *slots; /* open addressing; a string's index + 1, or 0 */
-    int64_t mask;
-} Strings;
+enum { COMPOUND_BYTES = 4 };
 
 typedef struct {
     Strings pieces, lexicon, aliases, expansions;
     const uint8_t *lexicon_kinds;
     uint8_t *correctable; /* a bit per hash of the commonest words: it dismisses most guesses cheaply */
     int64_t piece_count, bucket_count, correctable_count;
+    int64_t multilingual; /* the texts come from readings.c, with spaces between all words */
 } Vocabulary;
-
-static inline int32_t *slot_of(const Strings *strings, const uint8_t *text, int64_t size) {
-    for (uint64_t at = hash_bytes(text, size, 0);; at++) {
-        int32_t *slot = strings->slots + (at & strings->mask);
-        if (!*slot) return slot;
-        const int64_t *span = strings->offsets + *slot - 1;
-        if (span[1] - span[0] == size && !memcmp(strings->data + span[0], text, size)) return slot;
-    }
-}
-
-static inline int32_t find(const Strings *strings, const uint8_t *text, int64_t size) {
-    return *slot_of(strings, text, size) - 1;
-}
 
 static inline int32_t intern(Strings *strings, int64_t *count, const uint8_t *text, int64_t size) {
     int32_t *slot = slot_of(strings, text, size);
@@ -54,34 +36,8 @@ int64_t index_strings(Strings *strings, int64_t count) {
     return 0;
 }
 
-/* Characters. Fixed ranges rather than Unicode tables, so that no library upgrade moves a vector. */
-
-static inline int is_digit(uint32_t c) { return c - '0' < 10; }
-static inline int is_ascii_letter(uint32_t c) { return c < 128 && (c | 32) - 'a' < 26; }
-static inline int is_apostrophe(uint32_t c) { return c == '\'' || c == 0x2019; }
-static inline int within(uint32_t c, uint32_t low, uint32_t high) { return c >= low && c <= high; }
-
-static inline int is_ideograph(uint32_t c) {
-    return within(c, 0x3040, 0x9fff) || within(c, 0xf900, 0xfaff) || within(c, 0x20000, 0x3ffff);
-}
-
-static inline int is_symbol(uint32_t c) {
-    return within(c, 0x80, 0xbf) || c == 0xd7 || c == 0xf7 || c == 0x60c || c == 0x61f || c == 0x964 ||
-           within(c, 0x2000, 0x303f) || within(c, 0xfe00, 0xfe6f) || within(c, 0xfeff, 0xff0f) ||
-           within(c, 0xff1a, 0xff20) || within(c, 0x1f000, 0x1fbff);
-}
-
-static inline int joins_words(uint32_t c) {
-    return c < 128 ? is_digit(c) || is_ascii_letter(c) : !is_symbol(c) && !is_ideograph(c);
-}
-
-/* Reads one character and never past `end`, whatever the bytes are. */
-static inline uint32_t next_character(const uint8_t **at, const uint8_t *end) {
-    uint32_t c = *(*at)++;
-    if (c < 0xc0) return c;
-    int more = 1 + (c >= 0xe0) + (c >= 0xf0);
-    for (c &= 0x3f >> more; more-- && *at < end;) c = c << 6 | (*(*at)++ & 0x3f);
-    return c;
+static inline int joins_words(uint32_t c, int spaced) {
+    return c < 128 ? is_digit(c) || is_ascii_letter(c) : !is_symbol(c) && (spaced || !is_ideograph(c));
 }
 
 /* Whether a hyphenated run such as kx-tg1034 holds a digit, and so is one code and not several words. */
@@ -91,14 +47,14 @@ static int run_has_digit(const uint8_t *at, const uint8_t *end) {
     return at < end && is_digit(*at);
 }
 
-static const uint8_t *word_end(const uint8_t *start, const uint8_t *end) {
+static const uint8_t *word_end(const uint8_t *start, const uint8_t *end, int spaced) {
     const uint8_t *at = start;
     uint32_t last = next_character(&at, end);
-    if (!joins_words(last)) return at;
+    if (!joins_words(last, spaced)) return at;
     for (int letters = is_ascii_letter(last); at < end; letters |= is_ascii_letter(last)) {
         const uint8_t *after = at;
         uint32_t c = next_character(&after, end), next = after < end ? *after : ' ';
-        int joined = joins_words(c) || (is_apostrophe(c) && !is_digit(last) && is_ascii_letter(next)) ||
+        int joined = joins_words(c, spaced) || (is_apostrophe(c) && !is_digit(last) && is_ascii_letter(next)) ||
                      ((c == '.' || c == ',' || c == ':') && is_digit(last) && is_digit(next)) ||
                      (c == '-' && letters && (is_digit(next) || is_ascii_letter(next)) &&
                       run_has_digit(start, end));
@@ -263,10 +219,14 @@ int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *
                 at++;
                 continue;
             }
-            const uint8_t *stop = word_end(at, end);
+            const uint8_t *stop = word_end(at, end, vocabulary->multilingual);
             int64_t known = form_count, form = intern(forms, &form_count, at, stop - at);
-            if (form == known)
-                readings[form] = read_form(vocabulary, plain, plain_form(at, stop, plain), words, &word_count);
+            if (form == known) {
+                /* A word that is listed with its accents needs them: "schön" is not "schon". */
+                int listed = vocabulary->multilingual && find(&vocabulary->lexicon, at, stop - at) >= 0;
+                int64_t size = listed ? stop - at : plain_form(at, stop, plain);
+                readings[form] = read_form(vocabulary, listed ? at : plain, size, words, &word_count);
+            }
             int32_t extended = extend_number(number, readings[form].number);
             if (extended) { /* "twenty-five" is the one token 25 */
                 char digits[16];
@@ -315,6 +275,12 @@ static int64_t cut_pieces(const Vocabulary *vocabulary, const uint8_t *word, int
         length = size - at < MAX_PIECE_BYTES ? size - at : MAX_PIECE_BYTES;
         memcpy(marked + 2, word + at, length);
         while (length && (piece = find(&vocabulary->pieces, marked + 2 - mark, length + mark)) < 0) length--;
+        if (at && vocabulary->multilingual) {
+            /* A compound goes on with a whole word. */
+            int64_t whole = size - at < MAX_PIECE_BYTES ? size - at : MAX_PIECE_BYTES;
+            for (int32_t found; whole > length && whole >= COMPOUND_BYTES; whole--)
+                if ((found = find(&vocabulary->pieces, word + at, whole)) >= 0) piece = found, length = whole;
+        }
         if (piece < 0) {
             const uint8_t *after = word + at;
             uint64_t hash = mix64(next_character(&after, word + size));
@@ -350,12 +316,12 @@ static void spell(const uint8_t *word, int64_t size, uint8_t kind, float *vector
 }
 
 /* `pieces` holds one entry per byte of the words; `width` is a multiple of 32. */
-int64_t describe(const Vocabulary *vocabulary, const Strings *words, int64_t count, uint8_t *kinds,
-                 int32_t *pieces, int64_t *piece_offsets, float *spellings, int64_t width) {
+int64_t describe(const Vocabulary *vocabulary, const uint8_t *words, const int64_t *offsets, int64_t count,
+                 uint8_t *kinds, int32_t *pieces, int64_t *piece_offsets, float *spellings, int64_t width) {
     piece_offsets[0] = 0;
     for (int64_t i = 0; i < count; i++) {
-        const uint8_t *word = words->data + words->offsets[i];
-        int64_t size = words->offsets[i + 1] - words->offsets[i];
+        const uint8_t *word = words + offsets[i];
+        int64_t size = offsets[i + 1] - offsets[i];
         kinds[i] = kind_of(vocabulary, word, size);
         piece_offsets[i + 1] = piece_offsets[i] + cut_pieces(vocabulary, word, size, pieces + piece_offsets[i]);
         spell(word, size, kinds[i], spellings + i * width, width);

@@ -6,6 +6,7 @@ from enum import IntEnum
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.encoder.readings import Reader, Readings
 from sts_encoder.native import Kernel, string_buffers
 from sts_encoder.text.normalise import hash_texts
 
@@ -47,6 +48,8 @@ class Vocabulary:
     lexicon_kinds: np.ndarray
     aliases: dict[str, str]
     """Written forms and the one to three words they are read as."""
+    readings: Readings | None = None
+    """A multilingual model's further rules. Without them the first release's hold."""
 
     @property
     def row_count(self) -> int:
@@ -61,6 +64,12 @@ class Tokens:
     indices: np.ndarray
     weights: np.ndarray
     offsets: np.ndarray
+
+    def window(self, start: int, size: int) -> "Tokens":
+        """Some of the tokens as one text, with only the words that they use."""
+        used, indices = np.unique(self.indices[start : start + size], return_inverse=True)
+        weights = self.weights[start : start + size]
+        return Tokens(self.words.take(used), indices.astype(np.int32), weights, np.array([0, len(indices)]))
 
 
 @dataclass(frozen=True)
@@ -79,76 +88,71 @@ class Tokeniser:
     def __init__(self, vocabulary: Vocabulary, spelling_size: int) -> None:
         self.vocabulary = vocabulary
         self._spelling_size = spelling_size
-        aliases = vocabulary.aliases
-        lists = (vocabulary.pieces, vocabulary.lexicon, list(aliases), list(aliases.values()))
-        self._tables = [_Strings.of(strings) for strings in lists]
-        self._expansion_bytes = len(self._tables[-1].data)
-        self._kinds = np.ascontiguousarray(vocabulary.lexicon_kinds, np.uint8)
-        counts = [len(vocabulary.pieces), BUCKET_COUNT, min(CORRECTABLE_WORDS, len(vocabulary.lexicon))]
-        fields = [field for table in self._tables for field in table.struct]
-        self._filter = np.zeros(FILTER_BITS // 8, np.uint8)
-        self._struct = np.array(
-            [*fields, self._kinds.ctypes.data, self._filter.ctypes.data, *counts], np.int64
+        aliases, readings = vocabulary.aliases, vocabulary.readings
+        self._expansion_bytes = len("".join(aliases.values()).encode())
+        lexicon = _table_of(vocabulary.lexicon)
+        self._struct = _kernel.struct(
+            "Vocabulary",
+            pieces=_table_of(vocabulary.pieces),
+            lexicon=lexicon,
+            aliases=_table_of(list(aliases)),
+            expansions=_table_of(list(aliases.values())),
+            lexicon_kinds=np.ascontiguousarray(vocabulary.lexicon_kinds, np.uint8),
+            correctable=np.zeros(FILTER_BITS // 8, np.uint8),
+            piece_count=len(vocabulary.pieces),
+            bucket_count=BUCKET_COUNT,
+            correctable_count=min(
+                readings.correctable if readings else CORRECTABLE_WORDS, len(vocabulary.lexicon)
+            ),
+            multilingual=int(readings is not None),
         )
         _kernel.index_correctable(self._struct)
-
-    def split(self, texts: pa.Array) -> Tokens:
-        return self._split(texts)[0]
+        self.reader = Reader(readings, _table_of(readings.phrases), lexicon) if readings else None
 
     def __call__(self, texts: pa.Array) -> Batch:
-        tokens, words = self._split(texts)
-        count = len(tokens.words)
-        kinds = np.empty(count, np.uint8)
-        pieces = np.empty(words.offsets[count], np.int32)
-        piece_offsets = np.empty(count + 1, np.int64)
-        spellings = np.empty((count, self._spelling_size), np.float32)
-        _kernel.describe(
-            self._struct, words.struct, count, kinds, pieces, piece_offsets, spellings, self._spelling_size
-        )
-        return Batch(tokens, kinds, pieces[: piece_offsets[-1]], piece_offsets, spellings, hash_texts(texts))
+        return self.describe(self.split(texts), hash_texts(texts))
 
-    def _split(self, texts: pa.Array) -> tuple[Tokens, "_Strings"]:
-        data, offsets = string_buffers(texts)
+    def split(self, texts: pa.Array) -> Tokens:
+        data, offsets = string_buffers(self.reader.for_network(texts) if self.reader else texts)
         size = int(offsets[-1] - offsets[0])
-        forms = _Strings.empty(size, size)
+        forms = _table(np.empty(size, np.uint8), np.empty(size + 1, np.int64), size)
         # A corrected typo gains a byte, a joined number has few digits, and an alias is spelt out once.
-        words = _Strings.empty(2 * size, 8 * size + self._expansion_bytes)
+        word_data, word_offsets = (
+            np.empty(8 * size + self._expansion_bytes, np.uint8),
+            np.empty(2 * size + 1, np.int64),
+        )
+        words = _table(word_data, word_offsets, 2 * size)
         indices, weights = np.empty(size, np.int32), np.empty(size, np.float32)
         token_offsets = np.empty(len(texts) + 1, np.int64)
         count = _kernel.split(
-            self._struct,
-            data,
-            offsets,
-            len(texts),
-            forms.struct,
-            words.struct,
-            indices,
-            weights,
-            token_offsets,
+            self._struct, data, offsets, len(texts), forms, words, indices, weights, token_offsets
         )
         distinct = pa.LargeStringArray.from_buffers(
-            count, pa.py_buffer(words.offsets), pa.py_buffer(words.data)
+            count, pa.py_buffer(word_offsets), pa.py_buffer(word_data)
         )
         total = token_offsets[-1]
-        return Tokens(distinct, indices[:total], weights[:total], token_offsets), words
+        return Tokens(distinct, indices[:total], weights[:total], token_offsets)
+
+    def describe(self, tokens: Tokens, text_hashes: np.ndarray) -> Batch:
+        (data, offsets), count = string_buffers(tokens.words), len(tokens.words)
+        kinds = np.empty(count, np.uint8)
+        pieces = np.empty(offsets[-1] - offsets[0], np.int32)
+        piece_offsets = np.empty(count + 1, np.int64)
+        spellings = np.empty((count, self._spelling_size), np.float32)
+        _kernel.describe(
+            self._struct, data, offsets, count, kinds, pieces, piece_offsets, spellings, self._spelling_size
+        )
+        return Batch(tokens, kinds, pieces[: piece_offsets[-1]], piece_offsets, spellings, text_hashes)
 
 
-class _Strings:
-    """The buffers of one `Strings` hash table in tokeniser.c."""
+def _table(data: np.ndarray, offsets: np.ndarray, room: int) -> np.ndarray:
+    """An empty hash table. It has more slots than `room` strings, so that a search ends."""
+    slots = np.zeros(1 << room.bit_length(), np.int32)
+    return _kernel.struct("Strings", data=data, offsets=offsets, slots=slots, mask=len(slots) - 1)
 
-    def __init__(self, data: np.ndarray, offsets: np.ndarray, room: int) -> None:
-        self.data, self.offsets = data, offsets
-        # Always more slots than strings, so that a search ends.
-        self._slots = np.zeros(1 << room.bit_length(), np.int32)
-        addresses = [array.ctypes.data for array in (data, offsets, self._slots)]
-        self.struct = np.array([*addresses, len(self._slots) - 1], np.int64)
 
-    @classmethod
-    def empty(cls, count: int, size: int) -> "_Strings":
-        return cls(np.empty(size, np.uint8), np.empty(count + 1, np.int64), count)
-
-    @classmethod
-    def of(cls, strings: list[str]) -> "_Strings":
-        table = cls(*string_buffers(pa.array(strings, pa.large_string())), room=3 * len(strings))
-        _kernel.index_strings(table.struct, len(strings))
-        return table
+def _table_of(strings: list[str]) -> np.ndarray:
+    data, offsets = string_buffers(pa.array(strings, pa.large_string()))
+    table = _table(data.copy(), offsets.copy(), room=3 * len(strings))
+    _kernel.index_strings(table, len(strings))
+    return table

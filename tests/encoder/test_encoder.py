@@ -14,6 +14,7 @@ import pyarrow as pa
 import pytest
 
 from sts_encoder import Encoder, InputError
+from sts_encoder.encoder import fast
 from sts_encoder.text.normalise import normalise
 
 SMALL_MODEL = Path(__file__).parents[1] / "fixtures" / "model-v1"
@@ -154,6 +155,20 @@ def test_a_damaged_or_newer_model_is_refused_by_name(encoder, tmp_path, damage, 
     damage(tmp_path)
     with pytest.raises(InputError, match=message):
         Encoder.load(tmp_path)
+
+
+def test_a_text_run_in_windows_keeps_its_vector_to_the_bit(encoder, monkeypatch):
+    texts = [
+        "Where is my parcel?",
+        "",
+        " ".join(f"Order {n} wasn't sent to Lima." for n in range(40)),
+        "a b c",
+    ]
+    whole = encoder.encode(texts)
+    monkeypatch.setattr(fast, "MOST_WORDS", 4)
+    for size in (1, 7, 1000):
+        monkeypatch.setattr(fast, "WINDOW_TOKENS", size)
+        np.testing.assert_array_equal(encoder.encode(texts), whole)
 
 
 def test_the_first_release_is_the_default_and_has_a_name(encoder):
