@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from sts_encoder.cli.state_summary import night_lines
+from sts_encoder.cli.state_summary import run_lines
 from sts_encoder.progress import printable
 from sts_encoder.report import Group, Report
 
@@ -49,7 +49,7 @@ def _notes(run: Mapping[str, Any]) -> Iterator[str]:
             "codes differ; --no-guard lets them match"
         )
     if "state" in run:
-        yield from night_lines(run["state"])
+        yield from run_lines(run["state"])
     elif run["pairs_thinned"]:
         yield "pairs.parquet holds only the deciding pairs of the densest groups"
     if rejected := run.get("rejected_rows"):

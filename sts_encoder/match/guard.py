@@ -5,17 +5,45 @@ currencies and months beside its numbers, and its emoji. Their order is ignored,
 except where it carries the meaning (`from 10 to 5`). A text with no letter or digit matches only itself.
 """
 
+from collections import Counter
+
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
 from sts_encoder.match.guard_words import lexicon
+from sts_encoder.match.verifier import Evidence, Verifier
 from sts_encoder.native import Kernel, string_buffers
+from sts_encoder.text.normalise import normalise
 
 GUARD_VERSION = 1
 
 _TOKEN = np.dtype("U32")
 _kernel = Kernel("match/guard")
+
+
+class Guard(Verifier):
+    """Its keys keep from the join every pair that it would refuse, so it has none left to refuse."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+
+    def keys(self, normalised: pa.Array) -> np.ndarray:
+        return guard_keys(self.encoder.guard_form(normalised))
+
+    def tokens(self, text: str) -> list[str]:
+        return guard_tokens(self.encoder.guard_form(normalise(pa.array([text])))[0].as_py())
+
+    def explain(self, a: str, b: str, score: float) -> Evidence | None:
+        first, second = self.tokens(a), self.tokens(b)
+        if first == second:
+            return None
+        held = (
+            ", ".join(Counter(one) - Counter(other)) or "none"
+            for one, other in [(first, second), (second, first)]
+        )
+        return Evidence("Their numbers, codes or symbols differ: {} against {}.".format(*held))
 
 
 def guard_keys(normalised: pa.Array, version: int = GUARD_VERSION) -> np.ndarray:

@@ -36,7 +36,7 @@ class Evidence:
 
 
 class Verifier:
-    """Accepts every pair; a subclass overrides what it needs. It is called from many threads."""
+    """Accepts every pair, as `--no-guard` does; a subclass overrides what it needs. It is called from many threads."""
 
     can_refuse: ClassVar[bool] = False
     column: ClassVar[str | None] = None
@@ -52,6 +52,18 @@ class Verifier:
     def verify(self, pairs: TextPairs) -> np.ndarray:
         """Each pair's float32 strength. One that meets the limit is exact; any lower value refuses."""
         return pairs.score
+
+    def passes(self, strengths: np.ndarray) -> np.ndarray:
+        # In float64, as the join compares scores.
+        return strengths.astype(np.float64) >= self.limit
+
+    def for_reference(self) -> "Verifier":
+        """The verifier of pairs whose `a` is a row of `--against`."""
+        return self
+
+    def columns(self, pairs: TextPairs) -> dict[str, np.ndarray]:
+        """What the outputs add for a removed row (b), beside its match (a). Also called with no pairs."""
+        return {} if self.column is None else {self.column: self.verify(pairs)}
 
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
         """What `sts explain` and the report say of one pair, passed or refused, beyond its score."""

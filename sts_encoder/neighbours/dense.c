@@ -59,15 +59,16 @@ static int64_t find_match(Shelf shelf, int64_t first, int64_t end, int64_t row, 
 
 /* Visits `rows` in order, and keeps each that matches no kept row. Listed pairs come as the `earlier`
  * positions of each position; dense rows meet the kept dense rows of their key, which fill the slots from
- * `first_slots` on (-1 for other rows). `matches` gets each dense row's nearest such keeper, or -1. */
+ * `first_slots` on (-1 for other rows). `matches` gets each dense row's nearest such keeper, or -1.
+ * `kept` starts with the rows that may be kept. */
 int64_t match_keepers(const half *vectors, int64_t dimensions, const int64_t *dense, int64_t dense_count,
                       const int64_t *rows, const int64_t *first_slots, int64_t count, const int64_t *starts,
-                      const int64_t *earlier, double radius, int64_t *matches) {
+                      const int64_t *earlier, uint8_t *kept, double radius, int64_t *matches) {
     Grid grid = grid_for(vectors, dimensions, dense, dense_count);
     Shelf keepers = new_shelf(vectors, &grid, dense_count);
-    uint8_t *kept = malloc(count), *code = malloc(grid.width);
+    uint8_t *code = malloc(grid.width);
     int64_t *filled = calloc(dense_count, sizeof(int64_t));
-    int failed = !grid.chunks || !keepers.rows || !keepers.panels || !kept || !code || !filled;
+    int failed = !grid.chunks || !keepers.rows || !keepers.panels || !code || !filled;
     for (int64_t at = 0; at < count && !failed; at++) {
         int64_t first = first_slots[at];
         matches[at] = -1;
@@ -75,11 +76,11 @@ int64_t match_keepers(const half *vectors, int64_t dimensions, const int64_t *de
             write_query(&grid, vectors + rows[at] * dimensions, code);
             matches[at] = find_match(keepers, first, first + filled[first], rows[at], code, radius, 0);
         }
-        kept[at] = matches[at] < 0;
+        kept[at] &= matches[at] < 0;
         for (int64_t i = starts[at]; i < starts[at + 1] && kept[at]; i++) kept[at] = !kept[earlier[i]];
         if (kept[at] && first >= 0) shelve(keepers, first + filled[first]++, rows[at]);
     }
-    free(grid.chunks), free(keepers.rows), free(keepers.panels), free(kept), free(code), free(filled);
+    free(grid.chunks), free(keepers.rows), free(keepers.panels), free(code), free(filled);
     return -failed;
 }
 

@@ -13,31 +13,44 @@ from sts_encoder.neighbours.rows import Rows, as_halves, as_row_numbers
 _kernel = Kernel("neighbours/dense")
 
 
-def keeper_pairs(rows: Rows, dense: np.ndarray, pairs: Pairs, rank: np.ndarray, threshold: float) -> Pairs:
+def keeper_pairs(
+    rows: Rows,
+    dense: np.ndarray,
+    pairs: Pairs,
+    rank: np.ndarray,
+    threshold: float,
+    removed: np.ndarray | None = None,
+) -> Pairs:
     """Each dense row with its best dense keeper, if it has one. `rank` is each row's place in keep order.
 
-    Whether a row is kept also depends on the listed `pairs`, so both are followed in one pass.
+    Whether a row is kept also depends on the listed `pairs`, so both are followed in one pass. Rows that are
+    flagged as `removed` are never kept.
     """
     if not len(dense):
-        return Pairs.concat([])
+        return Pairs.none()
     involved = np.zeros(len(rows), bool)
     involved[dense] = involved[pairs.a] = involved[pairs.b] = True
     order = np.flatnonzero(involved)
     order = order[np.argsort(rank[order], kind="stable")]
     places = np.empty(len(rows), np.int64)
     places[order] = np.arange(len(order))
-    a, b = places[pairs.a], places[pairs.b]
-    earlier, starts = sort_by_bucket(np.minimum(a, b), np.maximum(a, b).astype(np.int32), len(order))
+    earlier, starts = earlier_matches(Pairs(places[pairs.a], places[pairs.b], pairs.score), len(order))
+    kept = np.ones(len(order), bool) if removed is None else ~removed[order]
 
     vectors, dense = as_halves(rows.vectors), as_row_numbers(dense, len(rows))
     first_slots = np.full(len(order), -1)
     first_slots[places[dense]] = np.searchsorted(np.sort(rows.keys[dense]), rows.keys[dense])
     matches = np.empty(len(order), np.int64)
-    visits = order, first_slots, len(order), starts, earlier
+    visits = order, first_slots, len(order), starts, earlier, kept
     _kernel.match_keepers(
         vectors, vectors.shape[1], dense, len(dense), *visits, radius_of(threshold), matches
     )
     return _scored(vectors, matches[matches >= 0], order[matches >= 0]).undirected()
+
+
+def earlier_matches(pairs: Pairs, count: int) -> tuple[np.ndarray, np.ndarray]:
+    """The rows before row `i` that it is paired with are `earlier[starts[i]:starts[i + 1]]`."""
+    return sort_by_bucket(np.minimum(pairs.a, pairs.b), np.maximum(pairs.a, pairs.b).astype(np.int32), count)
 
 
 def spanning_pairs(rows: Rows, dense: np.ndarray, threshold: float) -> Pairs:

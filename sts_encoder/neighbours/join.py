@@ -10,6 +10,7 @@ from sts_encoder.neighbours.cells import NEAR_PROBES, Cells
 from sts_encoder.neighbours.layout import Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs
 from sts_encoder.neighbours.recall import (
+    MOST_PAIRS,
     Plan,
     choose_cross_plan,
     choose_plan,
@@ -23,6 +24,9 @@ from sts_encoder.progress import Advance, Progress
 
 PASS_VISITS = 1 << 22  # bounds memory; each pass reads the vectors once more
 
+# Given some queries and their nearest rows, with `a` a place among those queries: the pairs that count.
+Truth = Callable[[np.ndarray, Pairs], Pairs]
+
 
 @dataclass(frozen=True)
 class Join:
@@ -33,15 +37,24 @@ class Join:
     plan: Plan
 
 
-def self_join(rows: Rows, threshold: float, *, exact: bool = False, progress: Progress | None = None) -> Join:
+def self_join(
+    rows: Rows,
+    threshold: float,
+    *,
+    exact: bool = False,
+    most_pairs: int = MOST_PAIRS,
+    progress: Progress | None = None,
+) -> Join:
     """The pairs of rows with one key that score at least `threshold`: each once, `a < b`, sorted."""
     progress = progress or Progress()
     rows = replace(rows, vectors=as_halves(rows.vectors))
     with progress.stage("cells"):
         layout = Layout.brute_force() if exact else Layout.fit(rows)
     with progress.stage("recall"):
-        tally = tally_sample(rows, len(rows), lambda sample: tally_matches(sample, rows, layout, threshold))
-        plan = settle_plan(choose_plan(tally, len(rows)), layout, progress)
+        tally = tally_sample(
+            rows, len(rows), lambda some: tally_matches(rows.take(some), rows, layout, threshold)
+        )
+        plan = settle_plan(choose_plan(tally, len(rows), most_pairs), layout, progress)
     with progress.stage("route"):
         near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
     with progress.stage("join", len(rows) * max(plan.probes, 1), "probes") as advance:
@@ -65,6 +78,7 @@ def cross_join(
     k: int = 1,
     cells: Cells | None = None,
     base_homes: np.ndarray | None = None,
+    truth: Truth = lambda _, pairs: pairs,
     progress: Progress | None = None,
 ) -> Join:
     """The `k` best rows of `base` (`b`) for each query (`a`), best first, at or above `threshold`.
@@ -75,8 +89,10 @@ def cross_join(
     with progress.stage("cells"):
         layout = Layout.brute_force() if exact else Layout.fit(base, cells)
 
-    def tally(sample: Rows) -> np.ndarray:
-        return tally_pairs(sample, base, exact_nearest(sample, base, threshold, k), layout, mutual=False)
+    def tally(some: np.ndarray) -> np.ndarray:
+        sample = queries.take(some)
+        needed = truth(some, exact_nearest(sample, base, threshold, k))
+        return tally_pairs(sample, base, needed, layout, mutual=False)
 
     with progress.stage("recall"):
         plan = settle_plan(choose_cross_plan(tally_sample(queries, len(base), tally)), layout, progress)

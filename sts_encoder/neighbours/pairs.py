@@ -3,7 +3,7 @@
 import bisect
 import functools
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, replace
 from typing import Self
 
 import numpy as np
@@ -25,27 +25,32 @@ class Pairs:
     def __len__(self) -> int:
         return len(self.a)
 
-    def take(self, which: np.ndarray) -> Self:
-        return type(self)(self.a[which], self.b[which], self.score[which])
+    @classmethod
+    def none(cls) -> Self:
+        return cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32))
+
+    def take(self, which: np.ndarray | slice) -> Self:
+        return type(self)(*(values[which] for values in vars(self).values()))
 
     def ranks(self) -> np.ndarray:
         """Each pair's place, from 0, among those with its `a`, by which they must be sorted."""
         return np.arange(len(self)) - np.searchsorted(self.a, self.a)
 
+    def best(self, k: int = 1) -> Self:
+        """The `k` best pairs of each `a`, best first. Of two equal ones the lower `b` wins."""
+        ordered = self.take(np.lexsort((self.b, -self.score, self.a)))
+        return ordered.take(ordered.ranks() < k)
+
     def undirected(self) -> Self:
         """Each pair once, with `a < b`, sorted."""
         packed = np.minimum(self.a, self.b) << 32 | np.maximum(self.a, self.b)
         packed, first = np.unique(packed, return_index=True)
-        return type(self)(packed >> 32, packed & 0xFFFFFFFF, self.score[first])
+        return replace(self.take(first), a=packed >> 32, b=packed & 0xFFFFFFFF)
 
     @classmethod
     def concat(cls, parts: Iterable[Self]) -> Self:
-        every = [cls(np.zeros(0, np.int64), np.zeros(0, np.int64), np.zeros(0, np.float32)), *parts]
-        return cls(
-            np.concatenate([part.a for part in every]),
-            np.concatenate([part.b for part in every]),
-            np.concatenate([part.score for part in every]),
-        )
+        every = [cls.none(), *parts]
+        return cls(*(np.concatenate([getattr(part, each.name) for part in every]) for each in fields(cls)))
 
 
 def pair_scores(

@@ -24,6 +24,7 @@ ROUND_ENDS = (512, 2048, 4096, 6144, 8192)
 PROBE_STEPS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
 MATCH_LIMIT = 2048
 THINNED_MATCH_LIMIT = 64
+MOST_PAIRS = 1 << 22  # or four a row: a join that expects more lists only `THINNED_MATCH_LIMIT` of each row
 TALLY_PAIRS = 1 << 15
 
 
@@ -45,10 +46,10 @@ def sample_size(queries: int, base_rows: int) -> int:
     return min(queries, ROUND_ENDS[-1], max(queries // 16, (1 << 28) // max(base_rows, 1), 1))
 
 
-def tally_sample(queries: Rows, base_rows: int, tally: Callable[[Rows], np.ndarray]) -> np.ndarray:
+def tally_sample(queries: Rows, base_rows: int, tally: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Tallies the sample round by round, and skips the rounds that the plan would not look at."""
     sample = lowest_hashes(queries, sample_size(len(queries), base_rows))
-    return _until_enough(tally(queries.take(rows)) for rows in _rounds(sample))
+    return _until_enough(map(tally, _rounds(sample)))
 
 
 def tally_matches(sample: Rows, batch: Rows, layout: Layout, threshold: float) -> np.ndarray:
@@ -90,11 +91,11 @@ def tally_pairs(sample: Rows, base: Rows, pairs: Pairs, layout: Layout, *, mutua
     return tally
 
 
-def choose_plan(tally: np.ndarray, row_count: int) -> Plan:
+def choose_plan(tally: np.ndarray, row_count: int, most_pairs: int = MOST_PAIRS) -> Plan:
     """For a self-join: the narrowest probing that reaches the target, and a limit that keeps pairs linear."""
     tally = _until_enough(_rounds(tally))
     matches = tally.sum(axis=1)
-    too_many = matches.sum() * row_count > 2 * max(1 << 22, 4 * row_count) * len(tally)
+    too_many = matches.sum() * row_count > 2 * max(most_pairs, 4 * row_count) * len(tally)
     limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
     return _narrowest(tally[matches <= MATCH_LIMIT], limit, PROBE_STEPS[0])
 

@@ -1,76 +1,120 @@
 """Puts an outcome together from the links between a corpus's distinct texts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus
+from sts_encoder.machine import map_on_threads
+from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import Pairs
-from sts_encoder.pipeline.borderline import Misses
+from sts_encoder.pipeline.borderline import Borderline
 from sts_encoder.pipeline.collapse import Distinct
+from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.decisions import (
     NO_ROW,
     Decisions,
+    cluster_sizes,
     clusters_table,
     decide,
     pairs_table,
     spare_copies,
+    verifier_columns,
 )
-from sts_encoder.pipeline.linkage import Links
+from sts_encoder.pipeline.linkage import Linked
 from sts_encoder.pipeline.outcome import Outcome, Search, TextsOf
-from sts_encoder.pipeline.reference import Leaks
 from sts_encoder.pipeline.report_data import shown_pairs
 from sts_encoder.pipeline.sentences import with_places
-from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.report import Pair
+
+SPARE_PAIRS = "spare_pairs"
+
+
+@dataclass(frozen=True)
+class Reference:
+    """The `ids` and `texts` of a reference's rows, and the `rows` that stand for its distinct texts."""
+
+    ids: pa.Array
+    texts: TextStore
+    rows: np.ndarray
 
 
 def build_outcome(
     corpus: Corpus,
     distinct: Distinct,
-    settings: Settings,
-    pairs: Pairs,
-    links: Links,
-    leaks: Leaks | None,
+    linked: Linked,
+    reference: Reference | None,
     search: Search,
+    context: Context,
 ) -> Outcome:
-    decisions = decide(distinct.rows, distinct.of_row, links, leaks.pairs if leaks else None)
+    settings, verifier, ids = context.settings, context.verifier, corpus.ids.take(distinct.rows)
+    leaks = reference and replace(linked.to_kept, b=reference.rows[linked.to_kept.b])
+    decisions = decide(distinct.rows, distinct.of_row, linked.links, leaks)
     if settings.only_against:
         decisions = spare_copies(decisions)
-    clusters = clusters_table(corpus.ids, decisions, settings.linkage, leaks.ids if leaks else None)
-    return Outcome(
-        with_places(clusters, corpus) if settings.unit == "sentence" else clusters,
-        pairs_table(corpus.ids.take(distinct.rows), pairs),
+    clusters = clusters_table(corpus.ids, decisions, settings.linkage, reference and reference.ids)
+    if settings.unit == "sentence":
+        clusters = with_places(clusters, corpus)
+    has_spare = reference is not None and not settings.only_against
+    outcome = Outcome(
+        clusters.append_column("cluster_size", cluster_sizes(decisions.keeper)),
+        pairs_table(ids, linked.pairs, verifier),
         distinct.texts.take,
-        _match_texts(decisions, distinct.texts, leaks),
+        _match_texts(decisions, distinct.texts, reference),
         search,
+        more_tables={SPARE_PAIRS: pairs_table(ids, linked.spare, verifier)} if has_spare else {},
     )
+    return with_verifier(outcome, distinct.texts, verifier)
 
 
-def with_misses(outcome: Outcome, misses: Misses, input_rows: np.ndarray, guard: bool) -> Outcome:
-    """Adds near misses, whose pairs number the `input_rows`."""
+def with_verifier(outcome: Outcome, texts: TextStore, verifier: Verifier) -> Outcome:
+    """Adds the verifier, which the report asks for its reasons, and its columns."""
+    clusters = outcome.clusters
+
+    def columns(span: slice) -> pa.Table:
+        rows, some = np.arange(span.start, span.stop), clusters[span]
+        return pa.table(verifier_columns(some, outcome.texts(rows), outcome.match_texts(rows), verifier))
+
+    if verifier.column is not None:
+        spans = [slice(0, 0), *texts.spans(np.arange(len(clusters)))]
+        added = pa.concat_tables(map_on_threads(columns, spans))
+        for name in added.schema.names:
+            clusters = clusters.append_column(name, added[name])
+    return replace(outcome, clusters=clusters, verifier=verifier)
+
+
+def with_borderline(outcome: Outcome, borderline: Borderline, input_rows: np.ndarray, guard: bool) -> Outcome:
+    """Adds the sampled pairs that ended in two groups. They number the `input_rows`, which may be NO_ROW."""
+    keepers = outcome.clusters["kept_id"]
 
     def shown(pairs: Pairs) -> list[Pair]:
-        in_input = Pairs(input_rows[pairs.a], input_rows[pairs.b], pairs.score)
-        return shown_pairs(in_input, outcome.clusters["id"], outcome.texts)
+        pairs = Pairs(input_rows[pairs.a], input_rows[pairs.b], pairs.score)
+        pairs = pairs.take((pairs.a != NO_ROW) & (pairs.b != NO_ROW))
+        ends = zip(keepers.take(pairs.a).to_pylist(), keepers.take(pairs.b).to_pylist(), strict=True)
+        pairs = pairs.take(np.array([a is None or a != b for a, b in ends], bool))
+        return shown_pairs(pairs, outcome.clusters["id"], outcome.texts)
 
     search = outcome.search
-    if guard:
+    if guard and borderline.guard_refusals is not None:
         search = replace(
-            search, guard_refusals=misses.guard_refusals, guard_refusal_share=misses.guard_refusal_share
+            search,
+            guard_refusals=borderline.guard_refusals,
+            guard_refusal_share=borderline.guard_refusal_share,
         )
-    return replace(outcome, search=search, apart=shown(misses.apart), refused=shown(misses.refused))
+    return replace(outcome, search=search, apart=shown(borderline.apart), refused=shown(borderline.refused))
 
 
-def _match_texts(decisions: Decisions, texts: TextStore, leaks: Leaks | None) -> TextsOf:
+def _match_texts(decisions: Decisions, texts: TextStore, reference: Reference | None) -> TextsOf:
     def take(store: TextStore, rows: np.ndarray) -> pa.Array:
         return store.take(pa.array(rows, mask=rows == NO_ROW))
 
     def of_matches(rows: np.ndarray) -> pa.Array:
         kept = take(texts, decisions.keeper[rows])
-        return kept if leaks is None else pc.coalesce(kept, take(leaks.texts, decisions.reference[rows]))
+        return (
+            kept if reference is None else pc.coalesce(kept, take(reference.texts, decisions.reference[rows]))
+        )
 
     return of_matches

@@ -1,10 +1,12 @@
-"""A sample of what did not match: pairs just below the threshold, and pairs that the guard stopped."""
+"""A sample of what did not match: pairs just below the threshold, and pairs that were refused."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sts_encoder.neighbours import Pairs, Rows, sample_matches
+from sts_encoder.neighbours import Pairs, sample_matches
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.verify import Checker
 
 QUERIES = 512  # at any size; a small corpus can afford more
 MOST_QUERIES = 4096
@@ -14,17 +16,25 @@ MAX_SHOWN = 100
 
 
 @dataclass(frozen=True)
-class Misses:
-    apart: Pairs
-    refused: Pairs
-    guard_refusals: int  # an estimate for the whole corpus
-    guard_refusal_share: float  # of all pairs at or above the threshold
+class Borderline:
+    apart: Pairs = field(default_factory=Pairs.none)
+    refused: Pairs = field(default_factory=Pairs.none)
+    guard_refusals: int | None = None  # an estimate for the whole corpus
+    guard_refusal_share: float | None = None  # of all pairs at or above the threshold
 
 
-def sample_misses(rows: Rows, guards: np.ndarray, threshold: float) -> Misses:
-    """`rows` are keyed by their groups alone, so that the search looks past the guard."""
+def sample_borderline(texts: TextSet, threshold: float, check: Checker) -> Borderline:
+    guarded = texts.for_join(grouped=False)
+    # Keyed by the groups alone, so that the search looks past the guard.
+    rows = replace(guarded, keys=texts.groups)
     sample = sample_matches(rows, looser_threshold(threshold), query_count(len(rows)), MATCHES_PER_QUERY)
-    return sort_misses(sample, guards[sample.a] != guards[sample.b], threshold, len(rows))
+    is_guarded = guarded.keys[sample.a] != guarded.keys[sample.b]
+    is_refused = np.zeros(len(sample), bool)
+    best = np.flatnonzero(
+        (sample.ranks() == 0) & (sample.score.astype(np.float64) >= threshold) & ~is_guarded
+    )
+    is_refused[best] = ~check.verifier.passes(check.judge(sample.take(best)).strength)
+    return sort_borderline(sample, is_guarded, is_refused, threshold, len(rows))
 
 
 def query_count(rows: int) -> int:
@@ -35,16 +45,18 @@ def looser_threshold(threshold: float) -> float:
     return float(0.98 * threshold**1.2)
 
 
-def sort_misses(sample: Pairs, is_guarded: np.ndarray, threshold: float, rows: int) -> Misses:
+def sort_borderline(
+    sample: Pairs, is_guarded: np.ndarray, is_refused: np.ndarray, threshold: float, rows: int
+) -> Borderline:
     """Sorts the matches of `query_count` rows, out of `rows`, at the looser threshold."""
     is_close = sample.score.astype(np.float64) >= threshold
     refusals = int((is_close & is_guarded).sum())
     # Over all rows, each pair would be met from both of its ends.
     estimate = round(refusals * max(rows / query_count(rows), 1) / 2)
     share = refusals / max(int(is_close.sum()), 1)
-    return Misses(
+    return Borderline(
         best_pairs(sample.take(~is_close & ~is_guarded)),
-        best_pairs(sample.take(is_close & is_guarded)),
+        best_pairs(sample.take(is_close & is_guarded | is_refused)),
         estimate,
         share,
     )

@@ -13,9 +13,10 @@ from sts_encoder.machine import map_on_threads
 from sts_encoder.pipeline.keys import combine_keys, group_keys
 from sts_encoder.pipeline.order import keep_order, keep_values
 from sts_encoder.pipeline.settings import Settings
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import TextStore, normal_form
 from sts_encoder.progress import Advance, Progress
-from sts_encoder.text.normalise import NORMALISER_VERSION, hash_texts, normalise
+from sts_encoder.text.normalise import hash_texts
 
 BLANK = -1
 
@@ -34,19 +35,16 @@ class Distinct:
     def __len__(self) -> int:
         return len(self.rows)
 
+    def as_set(self) -> TextSet:
+        return TextSet(self.texts, self.rows, self.hashes, self.groups)
 
-def collapse(
-    corpus: Corpus,
-    settings: Settings,
-    scratch: Path,
-    progress: Progress,
-    normaliser: int = NORMALISER_VERSION,
-) -> Distinct:
+
+def collapse(corpus: Corpus, settings: Settings, scratch: Path, progress: Progress) -> Distinct:
     """Reads the corpus's texts, and the columns that `--keep` and `--group-by` name."""
     groups = _read_groups(corpus, settings)
     values = _read_keep_column(corpus, settings, progress)
     with progress.stage("read", corpus.num_rows) as advance:
-        texts, hashes, lengths = _read_texts(corpus, scratch, normaliser, advance)
+        texts, hashes, lengths = _read_texts(corpus, scratch, settings.normaliser, advance)
     with progress.stage("collapse"):
         order = keep_order(settings.keep_rule, corpus.ids, pa.array(lengths) if values is None else values)
         order = order[lengths[order] > 0]
@@ -84,7 +82,7 @@ def _read_texts(
     hashes, lengths = np.empty(corpus.num_rows, np.uint64), np.empty(corpus.num_rows, np.int32)
 
     def measure(texts: pa.Array) -> tuple[pa.Array, np.ndarray, pa.Array]:
-        normalised = normalise(texts, normaliser)
+        normalised = normal_form(texts, normaliser)
         return texts, hash_texts(normalised), pc.if_else(pc.equal(normalised, ""), 0, pc.utf8_length(texts))
 
     def batches() -> Iterator[pa.Array]:

@@ -4,10 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
+from sts_encoder.match.verifier import TextPairs, Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.collapse import BLANK
-from sts_encoder.pipeline.linkage import Links
+from sts_encoder.pipeline.links import Links
+from sts_encoder.pipeline.verify import Matches
 
 REASONS = ("unique", "keeper", "exact", "near", "empty", "reference")
 UNIQUE, KEEPER, EXACT, NEAR, EMPTY, REFERENCE = range(len(REASONS))
@@ -78,9 +81,41 @@ def clusters_table(
     return pa.table(columns)
 
 
-def pairs_table(ids: pa.Array, pairs: Pairs) -> pa.Table:
+def cluster_sizes(keeper: np.ndarray) -> pa.Array:
+    """For each row, the number of rows with its keeper; null for one that a reference removed."""
+    return pa.array(np.bincount(keeper + 1)[keeper + 1], mask=keeper == NO_ROW)
+
+
+def verifier_columns(
+    clusters: pa.RecordBatch | pa.Table, texts: pa.Array, match_texts: pa.Array, verifier: Verifier
+) -> dict[str, pa.Array]:
+    """What the verifier adds to these rows of `clusters`. Only those that matched something need texts.
+
+    The others get nulls, but for a strength of 1, as their score is.
+    """
+    reasons, scores = clusters["reason"], np.asarray(clusters["score"])
+    places, found, done = np.full(len(clusters), NO_ROW), [], 0
+    for reason, judge in [("near", verifier), ("reference", verifier.for_reference())]:
+        rows = np.flatnonzero(pc.equal(reasons, reason))
+        both = pa.concat_arrays([each.take(rows).cast(pa.large_string()) for each in (match_texts, texts)])
+        numbers = np.arange(len(rows))
+        found.append(pa.table(judge.columns(TextPairs(both, numbers, len(rows) + numbers, scores[rows]))))
+        places[rows], done = done + numbers, done + len(rows)
+    table = pa.concat_tables(found, promote_options="default")
+    columns = {name: _ids_of(table[name].combine_chunks(), places) for name in table.schema.names}
+    return {name: each.fill_null(1) if name == verifier.column else each for name, each in columns.items()}
+
+
+def strength_column(verifier: Verifier) -> str | None:
+    """The column of `pairs` that holds the verifier's strength, if that can differ from the score."""
+    return verifier.column or ("weakest" if verifier.can_refuse else None)
+
+
+def pairs_table(ids: pa.Array, pairs: Matches, verifier: Verifier) -> pa.Table:
     """`ids` are those of the rows that the pairs number."""
-    return pa.table({"id_a": ids.take(pairs.a), "id_b": ids.take(pairs.b), "score": pairs.score})
+    table = pa.table({"id_a": ids.take(pairs.a), "id_b": ids.take(pairs.b), "score": pairs.score})
+    name = strength_column(verifier)
+    return table.append_column(name, pa.array(pairs.strength)) if name else table
 
 
 def _ids_of(ids: pa.Array, rows: np.ndarray) -> pa.Array:

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.errors import InputError
-from sts_encoder.io import Source, join_texts, take_rows
+from sts_encoder.io import Source, take_rows
 from sts_encoder.match.guard import guard_tokens
 from sts_encoder.pipeline.order import comparable, written_ids
 from sts_encoder.pipeline.saved import SavedRun
@@ -59,7 +59,7 @@ def _why_kept(run: SavedRun, row: Record, kept_before: int) -> Iterator[str]:
         return
     kept = run.table("kept")
     found = kept.take([kept_before]) if run.id_column is None else _rows_where(kept, run.id_column, row["id"])
-    text = join_texts(found, run.text_columns)[0].as_py()
+    text = run.text.of(found)[0].as_py()
     if row["reason"] == "keeper":
         yield f"Row {row['id']} was kept: it comes first in its group under --keep {run.settings.keep}."
     else:
@@ -104,7 +104,7 @@ def _removals(run: SavedRun, removed: Source, *ids: object) -> list[tuple[str, R
     names = {free_name(name, inputs): name for name in ("kept_text", "reference_text", "score")}
     names = {stored: name for stored, name in names.items() if stored in rows.schema.names}
     ours = rows.select([run.id_column or "id", *names]).rename_columns(["id", *names.values()])
-    found = zip(join_texts(rows, run.text_columns).to_pylist(), ours.to_pylist(), strict=True)
+    found = zip(run.text.of(rows).to_pylist(), ours.to_pylist(), strict=True)
     return sorted(found, key=lambda each: each[1]["score"])
 
 

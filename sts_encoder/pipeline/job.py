@@ -2,19 +2,25 @@
 
 import os
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from typing import Any, Self
 
+from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.embeddings import embeddings_fingerprint
 from sts_encoder.errors import InputError
-from sts_encoder.io import Corpus, OutputFolder, ReadOptions
+from sts_encoder.io import Corpus, OutputFolder, ReadOptions, TextColumns
 from sts_encoder.io.locations import PathLike
 from sts_encoder.io.outputs import Input
 from sts_encoder.pipeline.memory import parse_size
-from sts_encoder.pipeline.settings import Settings, choice_problems, is_number
+from sts_encoder.pipeline.settings import Settings, as_flag, as_names, choice_problems, is_number
+from sts_encoder.pipeline.verifiers import match_problems
+from sts_encoder.text.clean import cleaning_problems
 
 RUN_FILE = "run.json"
 ENGINES = ("local", "spark")
 OUTPUT_FORMATS = ("parquet", "csv", "jsonl")
+
+_REPEATABLE = {"text_column", "against_text_column", "group_by", "role", "clean", "mask"}
 
 
 @dataclass(frozen=True)
@@ -41,7 +47,11 @@ class Job:
     reading: ReadOptions = field(default_factory=ReadOptions)
     destination: Destination = field(default_factory=Destination)
     text_column: tuple[str, ...] = ()
+    role: tuple[str, ...] = ()
+    clean: tuple[str, ...] = ()
+    mask: tuple[str, ...] = ()
     id_column: str | None = None
+    row_ids: bool = False
     model: PathLike | None = None
     embeddings: PathLike | None = None
     against: object = None
@@ -58,21 +68,35 @@ class Job:
         """Sorts flat keywords into place, None meaning not given, and reports all problems in one line."""
         flags = {name: value for name, value in flags.items() if value is not None}
         given = frozenset(flags)
-        for name in given & {"text_column", "against_text_column", "group_by"}:
-            flags[name] = (flags[name],) if isinstance(flags[name], str) else tuple(flags[name])
+        for name in given & _REPEATABLE:
+            flags[name] = as_names(flags[name], as_flag(name))
 
         def take(kind: type) -> Any:
             return kind(**{each.name: flags.pop(each.name) for each in fields(kind) if each.name in flags})
 
-        job = cls(data, take(Settings), take(ReadOptions), take(Destination), **flags, given=given)
+        settings, destination = take(Settings), take(Destination)
+        reading = replace(take(ReadOptions), keep_records=destination.output_format == "jsonl")
+        job = cls(data, settings, reading, destination, **flags, given=given)
         if problems := list(job._problems()):
             raise InputError("; ".join(problems))
         return job
 
+    @property
+    def text(self) -> TextColumns:
+        return TextColumns.from_flags(self.text_column, self.role, self.clean, self.mask)
+
     def open_corpus(self) -> Corpus:
         return Corpus.open(
-            self.data, text_column=self.text_column, id_column=self.id_column, options=self.reading
+            self.data, **self.text.flags, id_column=self.id_column, row_ids=self.row_ids, options=self.reading
         )
+
+    def load_model(self) -> Encoder | None:
+        """Without `--model`, embeddings that a shipped model made bring that one."""
+        if not self.settings.needs_model:
+            return None
+        if self.model is None and self.embeddings is not None:
+            return Encoder.find(embeddings_fingerprint(self.embeddings) or "")
+        return Encoder.load(self.model)
 
     def other_inputs(self) -> list[Input]:
         """The paths, besides the input's own, that the output must not replace."""
@@ -81,6 +105,8 @@ class Job:
 
     def _problems(self) -> Iterator[str]:
         yield from self.settings.problems()
+        yield from match_problems(self.settings, self.given)
+        yield from cleaning_problems(self.clean, self.mask)
         yield from choice_problems("--engine", self.engine, ENGINES)
         yield from choice_problems("--output-format", self.destination.output_format, OUTPUT_FORMATS)
         if self.memory is not None and parse_size(self.memory) is None:

@@ -1,63 +1,52 @@
-"""From matching pairs to keepers. Rows are numbered in keep order, so the lower of two numbers stays."""
+"""The link stage: from verified pairs, dense texts and matches with kept texts to each text's keeper."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Self
 
 import numpy as np
 
-from sts_encoder.native import Kernel
-from sts_encoder.neighbours import Join, Pairs, Rows, keeper_pairs, pair_scores, spanning_pairs
-
-_kernel = Kernel("pipeline/linkage")
+from sts_encoder.pipeline.dense import Dense
+from sts_encoder.pipeline.links import Links, link
+from sts_encoder.pipeline.verify import Matches
 
 
 @dataclass(frozen=True)
-class Links:
-    """For each row, its `keeper` (itself if kept) and the neighbour `via` that it matched, at `score`.
+class Linked:
+    """`to_kept` holds the texts (a) that go in favour of one that was kept before (b), whatever `links` say.
 
-    Under keeper linkage `via` is the keeper. Under connected linkage it is the best neighbour one step nearer
-    to the keeper, and `scored_against_keepers` turns `score` into the score against the keeper.
+    `pairs` are the matches among the texts, and `spare` those left out as a reference removed one end.
     """
 
-    keeper: np.ndarray
-    via: np.ndarray
-    score: np.ndarray
-
-    @classmethod
-    def none(cls, count: int) -> Self:
-        return cls(np.arange(count), np.arange(count), np.ones(count, np.float32))
-
-    @property
-    def indirect(self) -> np.ndarray:
-        """The rows that reach their keeper only through others."""
-        return np.flatnonzero(self.via != self.keeper)
-
-    def scored_against_keepers(self, vectors: np.ndarray) -> Self:
-        score, rows = self.score.copy(), self.indirect
-        score[rows] = pair_scores(vectors, rows, vectors, self.keeper[rows])
-        return replace(self, score=score)
+    links: Links
+    pairs: Matches
+    to_kept: Matches
+    spare: Matches
 
 
-def link(count: int, pairs: Pairs, linkage: str) -> Links:
-    """Pairs may come in any order and direction. Of two matches with one score, the earlier row wins."""
-    a, b = (np.ascontiguousarray(ends, np.int64) for ends in (pairs.a, pairs.b))
-    if len(a) and not 0 <= min(a.min(), b.min()) <= max(a.max(), b.max()) < count:
-        raise ValueError(f"a pair names a row outside the {count} that there are")
-    edges = (count, len(a), a, b, np.ascontiguousarray(pairs.score, np.float32))
-    links = Links.none(count)
-    if linkage == "keeper":
-        _kernel.link_keepers(*edges, links.keeper, links.score)
-        return replace(links, via=links.keeper)
-    _kernel.link_components(*edges, links.keeper, links.via, links.score)
-    return links
+def link_matches(
+    count: int,
+    matches: Matches,
+    linkage: str,
+    scores: Callable[[np.ndarray, np.ndarray], np.ndarray],
+    dense: Dense | None,
+    with_kept: Matches,
+    is_reference: bool,
+) -> Linked:
+    """Links whole components of `count` texts, numbered in keep order. `matches` have `a < b`.
 
-
-def deciding_pairs(rows: Rows, join: Join, linkage: str, threshold: float) -> Pairs:
-    """A self-join's pairs, with those inside its dense groups that the linkage needs, sorted."""
-    if not len(join.dense):
-        return join.pairs
-    if linkage == "keeper":
-        more = keeper_pairs(rows, join.dense, join.pairs, np.arange(len(rows)), threshold)
-    else:
-        more = spanning_pairs(rows, join.dense, threshold)
-    return Pairs.concat([join.pairs, more]).undirected()
+    A match with a reference settles a text. One with a stored keeper yields to a better one among the texts.
+    """
+    to_kept, removed = with_kept.best(), np.zeros(count, bool)
+    removed[to_kept.a] = True
+    spare = Matches.none()
+    if is_reference:
+        is_spare = removed[matches.a] | removed[matches.b]
+        matches, spare = matches.take(~is_spare), matches.take(is_spare)
+        dense = dense and replace(dense, members=dense.members[~removed[dense.members]])
+    if dense is not None and len(dense.members):
+        matches = Matches.concat([matches, dense.deciding_pairs(matches, removed)]).undirected()
+    links = link(count, matches.take(~removed[matches.a]) if len(to_kept) else matches, linkage)
+    rows = links.indirect
+    links.score[rows] = scores(rows, links.keeper[rows])
+    stays = (links.keeper[to_kept.a] == to_kept.a) | (to_kept.score >= links.score[to_kept.a])
+    return Linked(links, matches, to_kept.take(stays), spare)

@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.match.verifier import Verifier
 from sts_encoder.report import Pair
 
 TextsOf = Callable[[np.ndarray], pa.Array]
@@ -39,5 +40,6 @@ class Outcome:
     match_texts: TextsOf  # of the kept or reference rows that these removed rows name
     search: Search = field(default_factory=Search)
     apart: Sequence[Pair] = ()  # sampled pairs just below the threshold
-    refused: Sequence[Pair] = ()  # sampled pairs that only the guard kept apart
+    refused: Sequence[Pair] = ()  # sampled pairs that the guard or the verifier kept apart
+    verifier: Verifier = field(default_factory=Verifier)  # which the report asks for its reasons
     more_tables: dict[str, pa.Table] = field(default_factory=dict)  # written beside the others, by name

@@ -1,8 +1,13 @@
 """The settings that decide which rows are removed."""
 
 import numbers
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, fields
+from typing import Any, Self
+
+from sts_encoder.errors import InputError
+from sts_encoder.pipeline.texts import AS_WRITTEN
+from sts_encoder.text.normalise import NORMALISER_VERSION
 
 LINKAGES = ("keeper", "connected")
 UNITS = ("row", "sentence")
@@ -10,8 +15,9 @@ UNITS = ("row", "sentence")
 
 @dataclass(frozen=True)
 class Settings:
-    """A `threshold` of None stands for the model's own."""
+    """Fields are named like flags. None stands for the default of the model or of `match`."""
 
+    match: str = "wording"
     threshold: float | None = None
     keep: str = "first"
     linkage: str = "keeper"
@@ -20,6 +26,15 @@ class Settings:
     guard: bool = True
     group_by: tuple[str, ...] = ()
     only_against: bool = False
+
+    @classmethod
+    def from_stored(cls, flags: Mapping[str, Any]) -> Self:
+        """From JSON. Those that an earlier release did not have are at their defaults."""
+        stored = {each.name: flags[each.name] for each in fields(cls) if each.name in flags}
+        values: dict[str, Any] = {
+            name: tuple(each) if isinstance(each, list) else each for name, each in stored.items()
+        }
+        return cls(**values)
 
     @property
     def keep_rule(self) -> str:
@@ -30,12 +45,21 @@ class Settings:
     def keep_column(self) -> str | None:
         return self.keep.partition(":")[2] or None
 
-    def threshold_or(self, default: float) -> float:
-        return default if self.threshold is None else float(self.threshold)
+    @property
+    def needs_model(self) -> bool:
+        return self.match != "identical"
+
+    @property
+    def normaliser(self) -> int:
+        return AS_WRITTEN if self.match == "identical" else NORMALISER_VERSION
+
+    @property
+    def floor(self) -> float:
+        """The score that a pair needs."""
+        return self.threshold or 0.0
 
     def problems(self) -> Iterator[str]:
-        if self.threshold is not None and not (is_number(self.threshold) and 0 < self.threshold <= 1):
-            yield f"--threshold is {self.threshold!r}: give a number above 0 and at most 1"
+        yield from share_problems("--threshold", self.threshold)
         by_column = isinstance(self.keep, str) and self.keep_rule in ("min", "max") and self.keep_column
         if not by_column and self.keep not in ("first", "longest"):
             yield f"--keep is {self.keep!r}: use first, longest, min:COLUMN or max:COLUMN"
@@ -43,9 +67,26 @@ class Settings:
         yield from choice_problems("--unit", self.unit, UNITS)
 
 
+def as_flag(keyword: str) -> str:
+    return "--" + keyword.replace("_", "-")
+
+
+def as_names(given: object, flag: str) -> tuple[str, ...]:
+    """The values of a flag that may be repeated."""
+    names = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not all(isinstance(name, str) for name in names):
+        raise InputError(f"{flag} is {given!r}: give a string, or a list of strings")
+    return tuple(map(str, names))
+
+
 def choice_problems(flag: str, value: object, choices: tuple[str, ...]) -> Iterator[str]:
     if value not in choices:
         yield f"{flag} is {value!r}: use {' or '.join(choices)}"
+
+
+def share_problems(flag: str, value: float | None) -> Iterator[str]:
+    if value is not None and not (is_number(value) and 0 < value <= 1):
+        yield f"{flag} is {value!r}: give a number above 0 and at most 1"
 
 
 def is_number(value: object) -> bool:

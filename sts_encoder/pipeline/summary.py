@@ -2,44 +2,48 @@
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
+from sts_encoder.encoder import Encoder
 from sts_encoder.errors import RunError
-from sts_encoder.io import Location
+from sts_encoder.io import Corpus, Location
+from sts_encoder.native.kernel import variant
 from sts_encoder.pipeline.decisions import REASONS
 from sts_encoder.pipeline.job import RUN_FILE, Job
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report, write_report
+from sts_encoder.store.locations import PathLike
 
 RUN_FORMAT = "sts-encoder/run"
 RUN_FORMAT_VERSION = 1
 REMOVED_REASONS = ("exact", "near", "reference")
 
 
-def describe_job(
-    job: Job, *, threshold: float, fingerprint: str, text_columns: Sequence[str], id_column: str | None
-) -> dict[str, Any]:
-    """The part of run.json that is known before the run, with the columns' real names."""
+def describe_job(job: Job, corpus: Corpus, encoder: Encoder | None, output: str) -> dict[str, Any]:
+    """The part of run.json that is known before the run. The job's settings have their defaults filled in."""
     settings = asdict(job.settings) | {
-        "threshold": threshold,
         "group_by": list(job.settings.group_by),
-        "text_column": list(text_columns),
-        "id_column": id_column,
+        **corpus.text.flags,
+        "id_column": corpus.id_column,
         "engine": job.engine,
         "output_format": job.destination.output_format,
-        **{name: _label(getattr(job, name)) for name in ("model", "embeddings", "against", "state")},
+        **{name: _label(getattr(job, name)) for name in ("embeddings", "against", "state")},
+        "model": _model_label(job.model),
     }
     return {
         "format": RUN_FORMAT,
         "format_version": RUN_FORMAT_VERSION,
         "input": _label(job.data),
-        "threshold": threshold,
-        "model_fingerprint": fingerprint,
+        "output": output,
+        "threshold": job.settings.threshold,
+        "model_fingerprint": encoder and encoder.fingerprint,
+        "kernel": variant(),
         "settings": settings,
+        "rejected_rows": corpus.source.rejects.num_rows,
     }
 
 
@@ -74,6 +78,10 @@ def finish_run(folder: Path, report: Report, progress: Progress) -> Report:
     write_report(folder / "report.html", report)
     (folder / RUN_FILE).write_text(json.dumps(report.run, indent=2) + "\n")
     return report
+
+
+def _model_label(model: PathLike | None) -> str | None:
+    return _label(model) if model is None or Path(model).exists() else os.fspath(model)
 
 
 def _label(data: object) -> str | None:

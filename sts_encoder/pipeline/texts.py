@@ -7,9 +7,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sts_encoder.native import string_buffers
 from sts_encoder.text.normalise import NORMALISER_VERSION, normalise
+
+AS_WRITTEN = 0  # in place of a normaliser's version, under --match identical
 
 _BATCH_BYTES = 4_000_000
 _BYTES_PER_ROW = 32
@@ -48,13 +51,27 @@ class TextStore:
         return texts
 
     def normalised(self, rows: np.ndarray) -> pa.LargeStringArray:
-        return normalise(self.take(rows), self._normaliser)
+        return normal_form(self.take(rows), self._normaliser)
+
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        return self._offsets[rows + 1] - self._offsets[rows]
 
     def spans(self, rows: np.ndarray) -> Iterator[slice]:
-        """Cuts a list of rows into spans that hold a few megabytes of text each."""
-        ends = np.cumsum(self._offsets[rows + 1] - self._offsets[rows] + _BYTES_PER_ROW)
-        start = 0
-        while start < len(rows):
-            stop = int(np.searchsorted(ends, ends[start] + _BATCH_BYTES))
-            yield slice(start, stop)
-            start = stop
+        return spans_of(self.sizes(rows))
+
+
+def normal_form(texts: pa.Array, normaliser: int) -> pa.LargeStringArray:
+    """What exact copies share. Blank texts are empty in it."""
+    if normaliser != AS_WRITTEN:
+        return normalise(texts, normaliser)
+    texts = texts.cast(pa.large_string()).fill_null("")
+    return pc.if_else(pc.utf8_is_space(texts), pa.scalar("", texts.type), texts)
+
+
+def spans_of(sizes: np.ndarray) -> Iterator[slice]:
+    """Cuts a list of texts into spans that hold a few megabytes each."""
+    ends, start = np.cumsum(sizes + _BYTES_PER_ROW), 0
+    while start < len(sizes):
+        stop = int(np.searchsorted(ends, ends[start] + _BATCH_BYTES))
+        yield slice(start, stop)
+        start = stop

@@ -1,61 +1,75 @@
-"""The vectors and guard keys of a corpus's distinct texts."""
+"""The vectors, keys and scores of distinct texts."""
+
+from collections.abc import Iterator
 
 import numpy as np
 import pyarrow as pa
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import read_embeddings
-from sts_encoder.io.locations import PathLike
 from sts_encoder.machine import map_on_threads
-from sts_encoder.match.guard import GUARD_VERSION, guard_keys
-from sts_encoder.pipeline.collapse import Distinct
-from sts_encoder.pipeline.memory import Budget
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.neighbours import pair_scores
+from sts_encoder.pipeline.context import Context
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.progress import Progress
+from sts_encoder.store.locations import PathLike
+from sts_encoder.text.normalise import normalise
 
 _LANGUAGE_SAMPLE = 2000
 
 
-def encode_rows(
-    texts: TextStore, rows: np.ndarray, encoder: Encoder, budget: Budget, progress: Progress
-) -> np.ndarray:
-    vectors = budget.vectors(len(rows), encoder.dimensions)
-    with progress.stage("encode", len(rows)) as advance:
-        encoder.encode_stream((texts.normalised(rows[span]) for span in texts.spans(rows)), vectors, advance)
+def encode_texts(texts: TextSet, context: Context, out: np.ndarray | None = None) -> np.ndarray:
+    """A vector for each member."""
+    numbers, model = texts.numbers, context.model
+    vectors = context.budget.vectors(len(numbers), model.dimensions) if out is None else out
+    with context.progress.stage("encode", len(numbers)) as advance:
+        batches = (normalise(texts.texts(some)) for some in _batches(texts))
+        context.workers.encode(batches, model, vectors, advance)
     return vectors
 
 
-def load_vectors(
-    path: PathLike, distinct: Distinct, ids: pa.Array, encoder: Encoder, budget: Budget, progress: Progress
-) -> np.ndarray:
-    """The vectors that `sts embed` saved for these texts. `ids` are those of all input rows."""
-    vectors = budget.vectors(len(distinct), encoder.dimensions)
-    with progress.stage("load embeddings", len(distinct)) as advance:
-        normalised = distinct.texts.normalised(distinct.rows)
-        return read_embeddings(path, encoder, ids.take(distinct.rows), normalised, vectors, advance)
+def load_vectors(path: PathLike, texts: TextSet, ids: pa.Array, context: Context, out: np.ndarray) -> None:
+    """Fills `out` with the vectors that `sts embed` saved for the members, whose `ids` these are."""
+    with context.progress.stage("load embeddings", len(ids)) as advance:
+        read_embeddings(path, context.model, ids, normalise(texts.texts(texts.numbers)), out, advance)
 
 
-def guard_rows(
-    texts: TextStore, rows: np.ndarray, guard: bool, progress: Progress, version: int = GUARD_VERSION
-) -> np.ndarray:
-    """The guard keys of these rows, which are all 0 when the guard is off."""
-    keys = np.zeros(len(rows), np.uint64)
+def key_texts(texts: TextSet, context: Context) -> np.ndarray:
+    keys = np.zeros(len(texts), np.uint64)
 
-    def fill(span: slice) -> int:
-        keys[span] = guard_keys(texts.normalised(rows[span]), version)
-        return span.stop - span.start
+    def fill(numbers: np.ndarray) -> int:
+        keys[numbers] = context.verifier.keys(normalise(texts.texts(numbers)))
+        return len(numbers)
 
-    if guard:
-        with progress.stage("guard", len(rows)) as advance:
-            for done in map_on_threads(fill, texts.spans(rows)):
+    if context.settings.guard:
+        with context.progress.stage("guard", len(texts)) as advance:
+            for done in map_on_threads(fill, _batches(texts)):
                 advance(done)
     return keys
 
 
-def warn_of_language(distinct: Distinct, encoder: Encoder, progress: Progress) -> None:
+def score_pairs(texts: TextSet, a: np.ndarray, base: TextSet, b: np.ndarray, context: Context) -> np.ndarray:
+    """Encodes the texts of these pairs if their set has no vectors."""
+
+    def side(texts: TextSet, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if texts.vectors is not None:
+            return texts.vectors, numbers
+        needed, places = np.unique(numbers, return_inverse=True)
+        return encode_texts(texts.subset(needed) or texts, context), places
+
+    return pair_scores(*side(texts, a), *side(base, b)) if len(a) else np.zeros(0, np.float32)
+
+
+def warn_of_language(texts: TextSet, encoder: Encoder | None, progress: Progress) -> None:
     """Judges by the texts with the lowest hashes, a sample that row order cannot change."""
-    count = min(len(distinct), _LANGUAGE_SAMPLE)
-    sample = distinct.rows[np.argpartition(distinct.hashes, count - 1)[:count]] if count else distinct.rows
-    sample = sample[next(distinct.texts.spans(sample), slice(0))]
-    if warning := encoder.language_warning(distinct.texts.normalised(sample)):
+    if encoder is None or not (count := min(len(texts), _LANGUAGE_SAMPLE)):
+        return
+    sample = next(_batches(texts.subset(np.argpartition(texts.hashes, count - 1)[:count]) or texts))
+    if warning := encoder.language_warning(normalise(texts.texts(sample))):
         progress.warn(warning)
+
+
+def _batches(texts: TextSet) -> Iterator[np.ndarray]:
+    numbers = texts.numbers
+    return (numbers[span] for span in spans_of(texts.source.sizes(texts.rows[numbers])))

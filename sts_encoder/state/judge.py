@@ -6,35 +6,45 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.encoder.embeddings import read_embeddings
-from sts_encoder.io.locations import PathLike
-from sts_encoder.machine import map_on_threads
-from sts_encoder.neighbours import Join, Pairs, Rows, keeper_pairs
-from sts_encoder.pipeline.borderline import Misses, sample_misses
+from sts_encoder.encoder.embeddings import usable_embeddings
+from sts_encoder.pipeline.borderline import Borderline
+from sts_encoder.pipeline.candidates import ByCopy
 from sts_encoder.pipeline.collapse import first_copies
+from sts_encoder.pipeline.context import Context
+from sts_encoder.pipeline.engine import LocalEngine
 from sts_encoder.pipeline.keys import combine_keys
-from sts_encoder.pipeline.linkage import Links, link
+from sts_encoder.pipeline.linkage import Linked
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.outcome import Search
-from sts_encoder.pipeline.vectors import guard_rows
+from sts_encoder.pipeline.stages import run_stages
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.vectors import encode_texts, load_vectors
+from sts_encoder.pipeline.verifiers import build_verifier
+from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
-from sts_encoder.state.engine import Engine
-from sts_encoder.state.keepers import Keepers, match_keepers
+from sts_encoder.state.keepers import Keepers, KeeperSearch
 from sts_encoder.state.log import ABSENT
 from sts_encoder.state.pending import BLANK_HASH, Pending, same_texts
+from sts_encoder.state.rules import settings_of
 from sts_encoder.state.state import State
 from sts_encoder.state.tables import BLANK_TEXT, EXACT_COPY, KEPT, NEAR_COPY
+from sts_encoder.store.locations import PathLike
 
 
 @dataclass(frozen=True)
 class Means:
     """What a run works with. `embeddings` is a file that holds the vectors of its new rows."""
 
-    engine: Engine
+    workers: Workers
     budget: Budget
     progress: Progress
     exact: bool
     embeddings: PathLike | None = None
+
+    def context(self, state: State) -> Context:
+        settings = replace(settings_of(state.manifest.rules), exact=self.exact)
+        verifier = build_verifier(settings, state.encoder)
+        return Context(settings, state.encoder, verifier, self.budget, self.progress, workers=self.workers)
 
 
 @dataclass(frozen=True)
@@ -57,12 +67,11 @@ class Verdicts:
 
 @dataclass(frozen=True)
 class Judgement:
-    """`novel` numbers the pending rows whose texts were not met before, which `rows` and `misses` follow."""
+    """`novel` holds the pending rows whose texts were not met before, which `borderline` numbers."""
 
     verdicts: Verdicts
-    novel: np.ndarray
-    rows: Rows
-    misses: Misses
+    novel: TextSet
+    borderline: Borderline
     search: Search
     found: dict[str, int]
 
@@ -70,7 +79,7 @@ class Judgement:
 def judge(state: State, standing: np.ndarray, pending: Pending, means: Means) -> Judgement:
     """`standing` flags the serials of the stored rows whose verdicts hold."""
     serials, hashes, groups = map(pending.numbers, ("serial", "hash", "group"))
-    rules, progress = state.manifest.rules, means.progress
+    context, progress = means.context(state), means.progress
     verdicts = Verdicts(
         serials.copy(), np.ones(len(pending), np.float32), np.full(len(pending), BLANK_TEXT, np.uint8)
     )
@@ -79,14 +88,41 @@ def judge(state: State, standing: np.ndarray, pending: Pending, means: Means) ->
         order = order[hashes[order] != BLANK_HASH]
         originals = first_copies(order, combine_keys(groups, hashes), pending.texts)
         novel = _settle_stored_copies(state, standing, pending, order[originals == order], verdicts)
-    guards = guard_rows(pending.texts, novel, rules.guard, progress, state.manifest.guard_version)
-    rows = Rows(_vectors(state, pending, novel, means), combine_keys(groups[novel], guards), hashes[novel])
-    search, found = _settle_novel(state, standing, rows, novel, verdicts, means)
+    texts = TextSet(pending.texts, novel, hashes[novel], groups[novel])
+    run = _StateRun(state, standing, _with_vectors(texts, state, pending, context, means.embeddings), context)
+    judged = run_stages(run)
+    verdicts.set(novel, *_fates(serials[novel], judged.linked, run.keepers.serials))
     copies = originals != order
     verdicts.set_copies(order[copies], *(each[originals[copies]] for each in vars(verdicts).values()))
-    with progress.stage("sample"):
-        misses = sample_misses(replace(rows, keys=groups[novel]), guards, rules.threshold)
-    return Judgement(verdicts, novel, rows, misses, search, found)
+    search = replace(judged.search, pairs_thinned=True)
+    return Judgement(verdicts, run.texts, judged.borderline, search, run.stored.found)
+
+
+class _StateRun(LocalEngine):
+    """Judges the texts that the state has not met. What stands as kept is its keepers."""
+
+    def __init__(self, state: State, standing: np.ndarray, texts: TextSet, context: Context) -> None:
+        positions = np.flatnonzero(state.live_keepers & standing[state.keepers.serial])
+        self.keepers, self.texts = Keepers.at(state.keepers, positions), texts
+        self.stored = KeeperSearch(context, state, self.keepers)
+        super().__init__(context, self.stored if context.settings.needs_model else ByCopy())
+
+    def collapse(self) -> TextSet:
+        return self.texts
+
+    def encode(self, texts: TextSet) -> TextSet:
+        self.texts = super().encode(texts)
+        return self.texts
+
+    def kept(self) -> TextSet | None:
+        return self.stored.texts if len(self.texts) and len(self.stored.texts) else None
+
+
+def _fates(own: np.ndarray, linked: Linked, keepers: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The `keeper`, `score` and `verdict` of the texts with the serials `own`."""
+    keeper, score, to_kept = own[linked.links.keeper], linked.links.score, linked.to_kept
+    keeper[to_kept.a], score[to_kept.a] = keepers[to_kept.b], to_kept.score
+    return keeper, score, np.where(keeper == own, KEPT, NEAR_COPY)
 
 
 def _settle_stored_copies(
@@ -106,58 +142,18 @@ def _settle_stored_copies(
     return np.delete(rows, places[same])
 
 
-def _vectors(state: State, pending: Pending, rows: np.ndarray, means: Means) -> np.ndarray:
-    encoder, texts = state.encoder, pending.texts
-    vectors = means.budget.vectors(len(rows), encoder.dimensions)
-    # Stored rows that are judged again come first, and tonight's embeddings need not cover them.
-    count = len(rows)
-    if means.embeddings is not None:
-        count = int(np.count_nonzero(pending.numbers("serial")[rows] < state.manifest.serials))
-    with means.progress.stage("encode", len(rows)) as advance:
-        if count:
-            batches = map_on_threads(lambda span: texts.normalised(rows[span]), texts.spans(rows[:count]))
-            means.engine.encode(batches, encoder, vectors[:count], advance)
-        if means.embeddings is not None and len(new := rows[count:]):
-            ids = pending.rows["id"].take(new)
-            read_embeddings(means.embeddings, encoder, ids, texts.normalised(new), vectors[count:], advance)
-    return vectors
-
-
-def _settle_novel(
-    state: State, standing: np.ndarray, rows: Rows, novel: np.ndarray, verdicts: Verdicts, means: Means
-) -> tuple[Search, dict[str, int]]:
-    if not len(rows):
-        return Search(pairs_thinned=True), state.manifest.fit.found
-    threshold, progress = state.manifest.rules.threshold, means.progress
-    keepers = Keepers.at(state.keepers, np.flatnonzero(state.live_keepers & standing[state.keepers.serial]))
-    matches = match_keepers(rows, keepers, state, means.exact, means.engine, progress)
-    join = means.engine.self_join(rows, threshold, exact=means.exact, progress=progress)
-    with progress.stage("cluster"):
-        elders, links = _link(keepers.rows, matches.pairs, rows, join, threshold)
-    own = verdicts.keeper[novel]
-    serials = np.concatenate([state.keepers.serial[keepers.positions[elders]], own])
-    keeper = serials[links.keeper[len(elders) :]]
-    verdicts.set(novel, keeper, links.score[len(elders) :], np.where(keeper == own, KEPT, NEAR_COPY))
-    search = Search(join.plan.recall, join.plan.recall_pairs, pairs_thinned=True)
-    return search.with_lower_recall(Search(matches.recall, matches.recall_pairs)), matches.found
-
-
-def _link(
-    keepers: Rows, matches: Pairs, rows: Rows, join: Join, threshold: float
-) -> tuple[np.ndarray, Links]:
-    """Numbers the matched keepers before the rows. No pair joins two of them, so they all stay kept."""
-    elders, places = np.unique(matches.b, return_inverse=True)
-    first, among = len(elders), join.pairs
-    pairs = Pairs.concat(
-        [
-            Pairs(places, first + matches.a, matches.score),
-            Pairs(first + among.a, first + among.b, among.score),
-        ]
-    )
-    if len(join.dense):
-        both = zip(vars(keepers.take(elders)).values(), vars(rows).values(), strict=True)
-        every = Rows(*map(np.concatenate, both)) if first else rows
-        pairs = Pairs.concat(
-            [pairs, keeper_pairs(every, first + join.dense, pairs, np.arange(len(every)), threshold)]
-        )
-    return elders, link(first + len(rows), pairs, "keeper")
+def _with_vectors(
+    texts: TextSet, state: State, pending: Pending, context: Context, embeddings: PathLike | None
+) -> TextSet:
+    """From `--embeddings`, if given. Stored rows that are judged again come first, and need not be in them."""
+    if state.encoder is None or not (
+        path := usable_embeddings(embeddings, state.encoder, context.progress.warn)
+    ):
+        return texts
+    vectors = context.budget.vectors(len(texts), state.encoder.dimensions)
+    stored = int(np.count_nonzero(pending.numbers("serial")[texts.rows] < state.manifest.serials))
+    if old := texts.subset(np.arange(stored)):
+        encode_texts(old, context, vectors[:stored])
+    if new := texts.subset(np.arange(stored, len(texts))):
+        load_vectors(path, new, pending.rows["id"].take(texts.rows[stored:]), context, vectors[stored:])
+    return replace(texts, vectors=vectors)

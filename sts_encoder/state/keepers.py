@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Self, cast
 
 import numpy as np
@@ -22,10 +23,12 @@ from sts_encoder.neighbours import (
     tally_pairs,
     visits,
 )
-from sts_encoder.neighbours.join import PASS_VISITS
+from sts_encoder.neighbours.join import PASS_VISITS, Truth
 from sts_encoder.neighbours.recall import PROBE_STEPS
-from sts_encoder.progress import Progress
-from sts_encoder.state.engine import Engine
+from sts_encoder.pipeline.candidates import ByVector
+from sts_encoder.pipeline.context import Context
+from sts_encoder.pipeline.outcome import Search
+from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.state.log import Log
 from sts_encoder.state.state import State
 from sts_encoder.state.tables import vectors_of
@@ -33,7 +36,7 @@ from sts_encoder.state.tables import vectors_of
 PIECE_ROWS = 1 << 15
 PIECE_VISITS = 1 << 16
 SAMPLE_COMPARISONS = 1 << 28
-POOLED_PAIRS = 4000  # beyond these, older nights' samples count half
+POOLED_PAIRS = 4000  # beyond these, older runs' samples count half
 
 _WIDTHS = [str(probes) for probes in (*PROBE_STEPS, 0)]
 
@@ -81,37 +84,83 @@ class Keepers:
             Rows(cast(np.ndarray, _StoredVectors(log, positions)), keys, hashes), homes, log, positions
         )
 
+    @property
+    def serials(self) -> np.ndarray:
+        return self.log.serial[self.positions]
+
 
 @dataclass(frozen=True)
-class Matches:
-    """`pairs` holds queries (a) and keepers (b); `found` is `Fit.found` with tonight's sample added."""
+class _StoredTexts:
+    """By serial."""
 
-    pairs: Pairs
-    recall: float | None
-    recall_pairs: int
-    found: dict[str, int]
+    state: State
+
+    def take(self, rows: np.ndarray) -> pa.LargeStringArray:
+        return self.state.take("text", rows)
+
+    def sizes(self, rows: np.ndarray) -> np.ndarray:
+        return self._sizes[self.state.rows.position_of[rows]]
+
+    @cached_property
+    def _sizes(self) -> np.ndarray:
+        return np.asarray(pc.binary_length(self.state.rows.column("text")))
 
 
-def match_keepers(
-    queries: Rows, keepers: Keepers, state: State, exact: bool, engine: Engine, progress: Progress
-) -> Matches:
-    threshold, found, base = state.manifest.rules.threshold, state.manifest.fit.found, keepers.rows
-    if not len(queries) or not len(base):
-        return Matches(Pairs.concat([]), None, 0, found)
-    layout = Layout.brute_force() if exact or state.cells is None else Layout.fit(base, state.cells)
-    plan = Plan(0, 0, None, 0)
-    if len(layout.large_keys):
-        with progress.stage("recall"):
-            sample = queries.take(lowest_hashes(queries, _sample_size(len(queries), len(base))))
-            truth = _search(sample, keepers, layout, 0, threshold, engine)
-            tally = tally_pairs(sample, base, truth, layout, mutual=False)
-        plan, found = choose_cross_plan(tally), _pooled(found, tally)
-        # One night's sample may hold too few true pairs to show a need that many nights have shown.
-        widths = plan.probes, pooled_plan(found).probes
-        plan = settle_plan(replace(plan, probes=max(widths) if all(widths) else 0), layout, progress)
-    with progress.stage("match"):
-        pairs = _search(queries, keepers, layout, plan.probes, threshold, engine)
-    return Matches(pairs, plan.recall, plan.recall_pairs, found)
+class KeeperSearch(ByVector):
+    """Also searches the stored keepers, `texts`. `found` is `Fit.found` with this run's sample added."""
+
+    def __init__(self, context: Context, state: State, keepers: Keepers) -> None:
+        super().__init__(context)
+        self._cells, self._keepers, self.found = state.cells, keepers, state.manifest.fit.found
+        rows = keepers.rows
+        # Their keys hold their groups already.
+        groups = np.zeros_like(rows.keys)
+        self.texts = TextSet(
+            _StoredTexts(state), keepers.serials, rows.hashes, groups, rows.keys, rows.vectors
+        )
+
+    def search(self, queries: Rows, base: TextSet, k: int, exact: bool, truth: Truth) -> tuple[Pairs, Search]:
+        if base is not self.texts:
+            return super().search(queries, base, k, exact, truth)
+        progress, held = self.context.progress, self._keepers.rows
+        layout = Layout.brute_force() if exact or self._cells is None else Layout.fit(held, self._cells)
+        plan = Plan(0, 0, None, 0)
+        if len(layout.large_keys):
+            with progress.stage("recall"):
+                some = lowest_hashes(queries, _sample_size(len(queries), len(held)))
+                sample = queries.take(some)
+                needed = truth(some, self._nearest(sample, layout, 0, k))
+                tally = tally_pairs(sample, held, needed, layout, mutual=False)
+            plan, self.found = choose_cross_plan(tally), _pooled(self.found, tally)
+            # One run's sample may hold too few true pairs to show a need that many runs have shown.
+            widths = plan.probes, pooled_plan(self.found).probes
+            plan = settle_plan(replace(plan, probes=max(widths) if all(widths) else 0), layout, progress)
+        with progress.stage("match"):
+            return self._nearest(queries, layout, plan.probes, k), Search(plan.recall, plan.recall_pairs)
+
+    def _nearest(self, queries: Rows, layout: Layout, probes: int, k: int) -> Pairs:
+        """By brute force if there are no probes. Of two equal matches the older wins."""
+        keepers = self._keepers
+        numbering: list[tuple[np.ndarray, np.ndarray]] = []
+
+        def pieces() -> Iterator[tuple[Rows, Rows]]:
+            meetings = _by_bucket(queries, keepers, layout, probes) if probes else _by_part(queries, keepers)
+            for asking, visited, held, labels in meetings:
+                numbering.append((asking, held))
+                yield (
+                    replace(queries.take(asking), keys=visited),
+                    replace(keepers.rows.take(held), keys=labels),
+                )
+
+        best, more = Pairs.none(), []
+        for number, found in enumerate(
+            self.context.workers.nearest(pieces(), self.context.settings.floor, k)
+        ):
+            asking, held = numbering[number]
+            more.append(Pairs(asking[found.a], held[found.b], found.score))
+            if sum(map(len, more)) > max(len(best), PASS_VISITS):
+                best, more = Pairs.concat([best, *more]).best(k), []
+        return Pairs.concat([best, *more]).best(k)
 
 
 def pooled_plan(found: Mapping[str, int]) -> Plan:
@@ -125,28 +174,8 @@ def _pooled(found: Mapping[str, int], tally: np.ndarray) -> dict[str, int]:
 
 
 def _sample_size(queries: int, keepers: int) -> int:
-    """Smaller than a full run's: each sampled row meets the whole state, and nights pool their samples."""
+    """Smaller than a full run's: each sampled row meets the whole state, and runs pool their samples."""
     return min(sample_size(queries, keepers), max(queries // 128, SAMPLE_COMPARISONS // keepers, 1))
-
-
-def _search(
-    queries: Rows, keepers: Keepers, layout: Layout, probes: int, threshold: float, engine: Engine
-) -> Pairs:
-    """Each query's best match, by brute force if there are no probes. Of two equal ones the older wins."""
-    numbering: list[tuple[np.ndarray, np.ndarray]] = []
-
-    def pieces() -> Iterator[tuple[Rows, Rows]]:
-        meetings = _by_bucket(queries, keepers, layout, probes) if probes else _by_part(queries, keepers)
-        for asking, visited, held, labels in meetings:
-            numbering.append((asking, held))
-            yield replace(queries.take(asking), keys=visited), replace(keepers.rows.take(held), keys=labels)
-
-    pairs = Pairs.concat(
-        Pairs(numbering[number][0][found.a], numbering[number][1][found.b], found.score)
-        for number, found in enumerate(engine.nearest(pieces(), threshold))
-    )
-    pairs = pairs.take(np.lexsort((pairs.b, -pairs.score, pairs.a)))
-    return pairs.take(pairs.ranks() == 0)
 
 
 def _by_part(queries: Rows, keepers: Keepers) -> Iterator[_Meeting]:
@@ -157,7 +186,7 @@ def _by_part(queries: Rows, keepers: Keepers) -> Iterator[_Meeting]:
 
 
 def _by_bucket(queries: Rows, keepers: Keepers, layout: Layout, probes: int) -> Iterator[_Meeting]:
-    """Gathers each bucket from all parts, so that a night costs the same however many of them there are."""
+    """Gathers each bucket from all parts, so that a run costs the same however many of them there are."""
     keys = keepers.rows.keys
     labels = bucket_labels(keys, np.where(np.isin(keys, layout.large_keys), keepers.homes, 0))
     for some in _cut(np.arange(len(queries)), PASS_VISITS // probes):

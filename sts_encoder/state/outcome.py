@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.pipeline.collapse import Distinct
-from sts_encoder.pipeline.decisions import EMPTY, EXACT, KEEPER, NEAR, REASONS, UNIQUE
+from sts_encoder.pipeline.decisions import EMPTY, EXACT, KEEPER, NEAR, REASONS, UNIQUE, cluster_sizes
 from sts_encoder.pipeline.outcome import Outcome, Search
 from sts_encoder.state.log import ABSENT
 from sts_encoder.state.state import State
@@ -34,6 +34,7 @@ def read_outcome(state: State, ids: pa.Array, serials: np.ndarray, distinct: Dis
             "score": score,
             "reason": pa.array(REASONS).take(reason),
             "first_run": first_run,
+            "cluster_size": cluster_sizes(keeper),
         }
     )
     near = distinct.rows[verdict[distinct.rows] == NEAR_COPY]

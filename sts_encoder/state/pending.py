@@ -11,9 +11,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.machine import map_on_threads
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.texts import TextStore, normal_form
 from sts_encoder.state.state import State
-from sts_encoder.text.normalise import normalise
 
 IDENTITY = ("serial", "id", "first_run", "hash", "group")
 BLANK_HASH = 0  # in place of the hash of a blank text
@@ -60,7 +59,7 @@ def same_texts(state: State, serials: np.ndarray, texts: TextStore, rows: np.nda
         stored = state.take("text", serials[span])
         same = np.array(pc.equal(stored, texts.take(rows[span])))
         others = np.flatnonzero(~same)
-        normalised = normalise(stored.take(others), state.manifest.normaliser_version)
+        normalised = normal_form(stored.take(others), state.manifest.normaliser_version)
         same[others] = pc.equal(normalised, texts.normalised(rows[span][others]))
         return same
 

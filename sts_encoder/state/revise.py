@@ -63,7 +63,9 @@ def _dependants(state: State, gone: np.ndarray) -> np.ndarray:
 
 def _keeper_entries(state: State, pending: Pending, judgement: Judgement) -> pa.RecordBatch:
     """All rows that were encoded, to spare a copy: those that were removed are dead, and never written."""
-    rows, serials = judgement.rows, pending.numbers("serial")[judgement.novel]
+    if judgement.novel.vectors is None:
+        return pa.RecordBatch.from_pylist([], state.keepers.schema)
+    rows, serials = judgement.novel.for_join(), pending.numbers("serial")[judgement.novel.rows]
     homes = np.zeros(len(rows), np.int32) if state.cells is None else state.cells.route(rows.vectors, 1)[:, 0]
     columns = [serials, rows.keys, rows.hashes, homes, vectors_column(rows.vectors)]
     return pa.record_batch(columns, schema=state.keepers.schema)

@@ -9,11 +9,9 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.io import Corpus, OutputFolder
-from sts_encoder.neighbours import Pairs
-from sts_encoder.pipeline.assemble import with_misses
+from sts_encoder.pipeline.assemble import with_borderline, with_verifier
 from sts_encoder.pipeline.collapse import collapse
 from sts_encoder.pipeline.job import Job
 from sts_encoder.pipeline.memory import Budget
@@ -22,17 +20,16 @@ from sts_encoder.pipeline.outputs import write_run
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.summary import describe_job
 from sts_encoder.pipeline.vectors import warn_of_language
+from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
 from sts_encoder.state.delivery import note_delivery, with_undelivered
-from sts_encoder.state.engine import Engine, LocalEngine
 from sts_encoder.state.folder import StateFolder, writing
 from sts_encoder.state.intake import Intake, take_in, with_id_type
 from sts_encoder.state.judge import Means
-from sts_encoder.state.log import ABSENT
 from sts_encoder.state.outcome import input_rows, read_outcome, typed_like
 from sts_encoder.state.revise import Revision, request_of, revise
-from sts_encoder.state.rules import first_rules, refuse_unsupported, under_rules
+from sts_encoder.state.rules import first_rules, refuse_unsupported, settings_of, under_rules
 from sts_encoder.state.state import State, no_changes
 
 _STORED_ROWS_PER_ROW = 2  # in the memory that they need
@@ -64,7 +61,7 @@ class _Judged:
         }
 
 
-def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Report:
+def run_job(job: Job, progress: Progress, workers: Workers | None = None) -> Report:
     """The state is committed before the output appears, so an output is never ahead of its state.
 
     Until the output has appeared, the state holds its changes for whichever run comes next.
@@ -79,7 +76,7 @@ def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Repor
         staged = publishing.enter_context(output.staged())
         budget = Budget(job.memory, staged.parent)
         budget.admit(corpus.num_rows + len(state.rows) // _STORED_ROWS_PER_ROW)
-        means = Means(engine or LocalEngine(), budget, progress, job.settings.exact, job.embeddings)
+        means = Means(workers or Workers(), budget, progress, job.settings.exact, job.embeddings)
 
         judged = _judge_input(job, corpus, state, means)
         with progress.stage("write state"):
@@ -94,11 +91,16 @@ def run_job(job: Job, progress: Progress, engine: Engine | None = None) -> Repor
 
 def _open(job: Job, folder: StateFolder) -> tuple[Job, Corpus, State]:
     if folder.manifest is None:
-        encoder, corpus = Encoder.load(job.model), job.open_corpus()
+        encoder, corpus = job.load_model(), job.open_corpus()
         state = State.begin(first_rules(job, corpus, encoder), encoder)
+        job = replace(job, settings=settings_of(state.manifest.rules))
     else:
         job = under_rules(job, folder.manifest, folder.label)
-        state, corpus = State.read(folder), job.open_corpus()
+        optional = [*job.text_column, *job.settings.group_by]
+        corpus = Corpus.open(
+            job.data, text=job.text, id_column=job.id_column, options=job.reading, optional=optional
+        )
+        state = State.read(folder)
     if corpus.id_column is None and corpus.num_rows:
         raise InputError(
             f"{corpus.source.name} has no id column, and --state needs one to know a row again: "
@@ -117,25 +119,29 @@ def _output_folder(job: Job, corpus: Corpus, folder: StateFolder) -> OutputFolde
 def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judged:
     progress = means.progress
     # An empty file lacks the columns that --keep and --group-by name.
-    settings = job.settings if corpus.num_rows else Settings()
-    distinct = collapse(corpus, settings, means.budget.scratch, progress, state.manifest.normaliser_version)
-    warn_of_language(distinct, state.encoder, progress)
+    settings = job.settings if corpus.num_rows else Settings(job.settings.match)
+    distinct = collapse(corpus, settings, means.budget.scratch, progress)
+    warn_of_language(distinct.as_set(), state.encoder, progress)
     with progress.stage("recognise"):
         intake = take_in(state, corpus, distinct)
     forgotten = _missing(state, intake, job, corpus, progress)
     counts = {"new": len(intake.new), "edited": len(intake.edited), "forgotten": len(forgotten)}
     request = request_of("dedup", intake.serials)
+
+    def outcome_in(state: State) -> Outcome:
+        outcome = read_outcome(state, corpus.ids, intake.serials, distinct)
+        return with_verifier(outcome, distinct.texts, means.context(state).verifier)
+
     if not any(counts.values()):
         if state.manifest.request != request:
             unchanged = replace(state.manifest, request=request)
             revised = replace(state, manifest=unchanged, changes=no_changes(state.id_type))
             state = with_undelivered(revised, state, progress)
-        return _Judged(state, read_outcome(state, corpus.ids, intake.serials, distinct), counts)
+        return _Judged(state, outcome_in(state), counts)
     revision = revise(state, intake.arrivals, forgotten, request, means)
-    outcome = read_outcome(revision.state, corpus.ids, intake.serials, distinct)
     return _Judged(
         _with_run(with_undelivered(revision.state, state, progress), corpus.source.name, counts),
-        _with_evidence(outcome, revision, intake.serials, job.settings.guard),
+        _with_sample(outcome_in(revision.state), revision, intake.serials, job.settings.guard),
         counts,
         encoded=len(revision.judgement.novel),
         retrained=revision.state.cells is not None and revision.state.cells is not state.cells,
@@ -172,17 +178,11 @@ def _with_run(state: State, source: str, counts: dict[str, int]) -> State:
     return replace(state, manifest=replace(state.manifest, runs=[*runs, run]))
 
 
-def _with_evidence(outcome: Outcome, revision: Revision, serials: np.ndarray, guard: bool) -> Outcome:
-    """Adds the recall, and those sampled near misses that lie within the input."""
+def _with_sample(outcome: Outcome, revision: Revision, serials: np.ndarray, guard: bool) -> Outcome:
+    """Adds the recall, and those sampled borderline pairs that lie within the input."""
     judgement = revision.judgement
-    rows = input_rows(revision.state, serials)[revision.judged[judgement.novel]]
-
-    def in_input(pairs: Pairs) -> Pairs:
-        return pairs.take((rows[pairs.a] != ABSENT) & (rows[pairs.b] != ABSENT))
-
-    misses = judgement.misses
-    misses = replace(misses, apart=in_input(misses.apart), refused=in_input(misses.refused))
-    return with_misses(replace(outcome, search=judgement.search), misses, rows, guard)
+    rows = input_rows(revision.state, serials)[revision.judged[judgement.novel.rows]]
+    return with_borderline(replace(outcome, search=judgement.search), judgement.borderline, rows, guard)
 
 
 def _write_output(
@@ -191,20 +191,9 @@ def _write_output(
     for warning in corpus.source.warnings:
         progress.warn(warning)
     corpus.source.save_rejects(staged / "rejects.csv")
-    changes, manifest = judged.state.changes, judged.state.manifest
+    changes = judged.state.changes
     *ids, causes = changes.columns
     table = pa.table([*(typed_like(each, corpus.ids) for each in ids), causes], changes.schema.names)
     outcome = replace(judged.outcome, more_tables={"changes": table})
-    description = describe_job(
-        job,
-        threshold=manifest.rules.threshold,
-        fingerprint=manifest.model_fingerprint,
-        text_columns=corpus.text_columns,
-        id_column=corpus.id_column,
-    )
-    description |= {
-        "output": label,
-        "rejected_rows": corpus.source.rejects.num_rows,
-        "state": judged.summary(),
-    }
+    description = describe_job(job, corpus, judged.state.encoder, label) | {"state": judged.summary()}
     return write_run(staged, corpus, outcome, description, job.destination, progress, job.max_removed)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.neighbours import Cells
+from sts_encoder.pipeline.texts import AS_WRITTEN
 from sts_encoder.state.folder import StateFolder
 from sts_encoder.state.log import ABSENT, Log, Part
 from sts_encoder.state.manifest import MODEL, Manifest, Rules, damaged
@@ -20,7 +21,7 @@ class State:
     """`erased` holds the serials that are forgotten, but stay in the logs until they are saved."""
 
     manifest: Manifest
-    encoder: Encoder
+    encoder: Encoder | None
     rows: Log
     keepers: Log
     cells: Cells | None
@@ -28,12 +29,12 @@ class State:
     erased: np.ndarray
 
     @classmethod
-    def begin(cls, rules: Rules, encoder: Encoder) -> Self:
+    def begin(cls, rules: Rules, encoder: Encoder | None) -> Self:
         rows, keepers = (
             Log(rows_schema(pa.large_string()), [], 0),
-            Log(keepers_schema(encoder.dimensions), [], 0),
+            Log(keepers_schema(encoder.dimensions if encoder else 1), [], 0),
         )
-        manifest = Manifest(rules, encoder.fingerprint)
+        manifest = Manifest(rules, encoder.fingerprint) if encoder else Manifest(rules, "", AS_WRITTEN)
         return cls(
             manifest, encoder, rows, keepers, None, no_changes(pa.large_string()), np.zeros(0, np.int64)
         )
@@ -41,7 +42,9 @@ class State:
     @classmethod
     def read(cls, folder: StateFolder) -> Self:
         manifest = folder.manifest or Manifest.read(folder.path)
-        state = cls.begin(manifest.rules, Encoder.load(folder.path / MODEL))
+        state = cls.begin(
+            manifest.rules, Encoder.load(folder.model_path) if manifest.model_fingerprint else None
+        )
 
         def log(kind: str, schema: pa.Schema) -> Log:
             parts = [Part(folder.read(name), name) for name in manifest.names(kind)]
@@ -99,7 +102,7 @@ class State:
 
     def save(self, folder: StateFolder, *, compact: bool = False) -> Manifest:
         """Writes the files that differ from the folder's, and returns the manifest that would commit them."""
-        names = self.manifest.names(MODEL) or folder.write_model(self.encoder)
+        names = (self.manifest.names(MODEL) or folder.write_model(self.encoder)) if self.encoder else []
         is_doomed = self.mark(self.erased) | compact
         for kind, log, live in [
             ("rows", self.rows, self.live_rows),

@@ -61,6 +61,6 @@ def cells_batch(cells: Cells) -> pa.RecordBatch:
 
 def cells_of(batch: pa.RecordBatch) -> Cells:
     arrays = {name: np.asarray(batch[name].flatten()) for name in batch.schema.names}
-    for name in ("regions", "centroids"):
+    for name in {"regions", "centroids", "districts"} & arrays.keys():
         arrays[name] = arrays[name].reshape(-1, len(arrays["centre"]))
     return Cells(**arrays)

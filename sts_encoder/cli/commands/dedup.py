@@ -8,7 +8,12 @@ from sts_encoder.cli import options
 @click.command("dedup")
 @options.input_path()
 @click.option("--output", metavar="DIR", help="The folder to write.  [default: <input stem>-dedup]")
-@options.columns
+@options.corpus
+@click.option(
+    "--match",
+    metavar="[identical|wording]",
+    help="What makes two rows duplicates.  [default: wording]",
+)
 @options.model
 @click.option(
     "--threshold",
@@ -29,7 +34,7 @@ from sts_encoder.cli import options
 @click.option(
     "--guard/--no-guard",
     default=True,
-    help="Match texts only if their numbers and codes agree.  [default: on]",
+    help="Off, the score alone decides, whatever numbers, names or words differ.  [default: on]",
 )
 @click.option(
     "--group-by", metavar="COLUMN", multiple=True, help="Match rows only within the same value of a column."

@@ -16,8 +16,11 @@ from sts_encoder.cli import options
 )
 @click.option("--linkage", metavar="[keeper|connected]", help="[default: the run's]")
 @click.option(
-    "--model", metavar="DIR", help="The run's model, if it has moved; only connected linkage needs it."
+    "--saved-pairs-only",
+    is_flag=True,
+    help="Go on although the run, with a state or a very dense group, saved only its deciding pairs.",
 )
+@click.option("--model", metavar="DIR", help="The run's model, if it has moved.")
 @options.writing
 @click.option("--json", is_flag=True, help="Print run.json instead of the summary.")
 @options.overwrite

@@ -1,4 +1,4 @@
-/* The two linkages over an edge list; see linkage.py. Nodes are numbered in keep order. */
+/* The two linkages over an edge list; see links.py. Nodes are numbered in keep order. */
 #include <stdint.h>
 #include <stdlib.h>
 

@@ -1,0 +1,37 @@
+"""What each value of `--match` stands for."""
+
+from collections.abc import Callable, Collection, Iterator
+from dataclasses import replace
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.match.identical import Identical
+from sts_encoder.match.verifier import Verifier
+from sts_encoder.match.wording import Wording
+from sts_encoder.pipeline.settings import Settings, as_flag, choice_problems
+
+
+def _wording(settings: Settings, encoder: Encoder) -> Verifier:
+    return Wording(encoder, settings.floor) if settings.guard else Verifier()
+
+
+# Those that read texts with a model. Each is built from plain values, so that an executor can build it too.
+VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording}
+_UNUSED_BY = {"threshold": {"identical"}, "embeddings": {"identical"}}
+
+
+def build_verifier(settings: Settings, encoder: Encoder | None) -> Verifier:
+    return Identical() if encoder is None else VERIFIERS[settings.match](settings, encoder)
+
+
+def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
+    """The settings with those filled in that depend on the model or on `match`."""
+    default = 1.0 if encoder is None else encoder.threshold
+    return replace(settings, threshold=float(settings.threshold or default))
+
+
+def match_problems(settings: Settings, given: Collection[str]) -> Iterator[str]:
+    """`given` names the flags that the user set."""
+    yield from choice_problems("--match", settings.match, ("identical", *VERIFIERS))
+    for name, unused_by in _UNUSED_BY.items():
+        if name in given and settings.match in unused_by:
+            yield f"{as_flag(name)} plays no part under --match {settings.match}: leave it out"

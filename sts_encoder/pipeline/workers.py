@@ -1,0 +1,34 @@
+"""The heavy steps of the local engine. They run on its cores or, for a state on Spark, on the cluster."""
+
+from collections.abc import Iterable
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.machine import map_on_threads
+from sts_encoder.match.verifier import TextPairs, Verifier
+from sts_encoder.neighbours import Join, Pairs, Rows, exact_nearest, self_join
+from sts_encoder.progress import Advance, Progress
+
+
+class Workers:
+    """This machine's cores. Results come in the order of the work."""
+
+    def encode(
+        self, batches: Iterable[pa.Array], encoder: Encoder, out: np.ndarray, advance: Advance
+    ) -> None:
+        """Fills `out` with the vectors of these normalised texts."""
+        encoder.encode_stream(batches, out, advance)
+
+    def self_join(
+        self, rows: Rows, threshold: float, exact: bool, most_pairs: int, progress: Progress
+    ) -> Join:
+        return self_join(rows, threshold, exact=exact, most_pairs=most_pairs, progress=progress)
+
+    def nearest(self, pieces: Iterable[tuple[Rows, Rows]], threshold: float, k: int) -> Iterable[Pairs]:
+        """For each piece of queries and base rows, each query's `k` best matches under its key."""
+        return map_on_threads(lambda piece: exact_nearest(*piece, threshold, k), pieces)
+
+    def verify(self, batches: Iterable[TextPairs], verifier: Verifier) -> Iterable[np.ndarray]:
+        return map_on_threads(verifier.verify, batches)
