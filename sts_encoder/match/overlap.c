@@ -67,7 +67,8 @@ typedef struct {
 static int make_room(Text *t, const Words *words) {
     int64_t n = words->longest + 1;
     if (!(t->sums = malloc(19 * n))) return 0;
-    t->hashes = t->sums + n, t->lengths = (uint8_t *)(t->hashes + n), t->own = t->lengths + n, t->found = t->own + n;
+    t->hashes = t->sums + n, t->lengths = (uint8_t *)(t->hashes + n), t->own = t->lengths + n,
+    t->found = t->own + n;
     t->powers[0] = 1;
     for (int i = 1; i <= MOST_WORDS; i++) t->powers[i] = t->powers[i - 1] * BASE;
     return 1;
@@ -104,7 +105,7 @@ static inline int64_t find(const Lookup *lookup, uint64_t hash) {
     return -1;
 }
 
-/* A text's own words are those outside the passages listed. `places`, if given, takes where those are listed. */
+/* A text's own words are those outside the passages listed. `places`, if given, takes their places. */
 static int64_t mark_own(Text *t, const Lookup *listed, int64_t *places) {
     int64_t hits = 0;
     memset(t->own, 1, t->count);
@@ -151,7 +152,8 @@ static int weigh_body(const Text *t) {
 }
 
 /* For each frequent passage: the texts that hold it, the weight of their bodies, and the last one seen. */
-int64_t tally_passages(const Words *words, const Lookup *frequent, int64_t *texts, int64_t *bodies, int64_t *seen) {
+int64_t tally_passages(const Words *words, const Lookup *frequent, int64_t *texts, int64_t *bodies,
+                       int64_t *seen) {
     Text t;
     int64_t *places = malloc(8 * (words->longest + 1));
     if (!places || !make_room(&t, words)) return free(places), -1;
@@ -173,8 +175,8 @@ static inline float vote_of(double share) { return share * 1.0001; }
 
 /* Each text's `most` lowest n-grams that hold an own word. With `most` 0 it gives them all, and a vote is
  * then an n-gram's part of the limit, so that no pair that meets the limit can fall short of 1. */
-int64_t list_probes(const Words *words, const Lookup *boilerplate, const int64_t *rows, const uint64_t *groups,
-                    int64_t most, double limit, double quorum, Posting *out) {
+int64_t list_probes(const Words *words, const Lookup *boilerplate, const int64_t *rows,
+                    const uint64_t *groups, int64_t most, double limit, double quorum, Posting *out) {
     Text t;
     int64_t n = 0;
     uint64_t lowest[most + 1];
@@ -190,7 +192,8 @@ int64_t list_probes(const Words *words, const Lookup *boilerplate, const int64_t
             uint64_t hash = t.hashes[i];
             if ((most && held == most && hash >= lowest[most - 1]) || !own_size(&t, i)) continue;
             if (!most) {
-                out[n++] = posting(&t, hash, groups[row], rows[row], vote_of(own_size(&t, i) / (limit * t.own_size)));
+                out[n++] = posting(&t, hash, groups[row], rows[row],
+                                   vote_of(own_size(&t, i) / (limit * t.own_size)));
                 continue;
             }
             int64_t at = held;
@@ -207,10 +210,13 @@ int64_t list_probes(const Words *words, const Lookup *boilerplate, const int64_t
 }
 
 /* A Bloom filter of `2 ^ (64 - shift)` cells, in which a fingerprint sets three bits of one cell. */
-static inline uint64_t sieve_bits(uint64_t x) { return 1ull << (x & 63) | 1ull << (x >> 6 & 63) | 1ull << (x >> 12 & 63); }
+static inline uint64_t sieve_bits(uint64_t x) {
+    return 1ull << (x & 63) | 1ull << (x >> 6 & 63) | 1ull << (x >> 12 & 63);
+}
 
 int64_t fill_sieve(const Posting *probes, int64_t count, uint64_t *cells, int64_t shift) {
-    for (int64_t i = 0; i < count; i++) cells[probes[i].fingerprint >> shift] |= sieve_bits(probes[i].fingerprint);
+    for (int64_t i = 0; i < count; i++)
+        cells[probes[i].fingerprint >> shift] |= sieve_bits(probes[i].fingerprint);
     return 0;
 }
 
@@ -221,7 +227,8 @@ static int64_t sift(Text *t, uint64_t group, const uint64_t *cells, int64_t shif
     uint64_t *hashes = t->hashes;
     int64_t count = t->runs + 1;
     hashes[t->runs] = whole(t);
-    for (int64_t i = 0; i < count; i++) hashes[i] = mix64(hashes[i] ^ group), __builtin_prefetch(cells + (hashes[i] >> shift));
+    for (int64_t i = 0; i < count; i++)
+        hashes[i] = mix64(hashes[i] ^ group), __builtin_prefetch(cells + (hashes[i] >> shift));
     for (int64_t i = 0; i < count; i++) {
         uint64_t x = hashes[n] = hashes[i];
         n += !(sieve_bits(x) & ~cells[x >> shift]);
@@ -272,7 +279,7 @@ int64_t sort_postings(const Posting *postings, int64_t count, int64_t mask, Post
 }
 
 /* Those that stand for a long list: its first rows, and each later one that draws lower than all before it.
- * Their number grows with the logarithm of the length, and the same rows lead on the lists that they share. */
+ * Their number grows with the logarithm of the length, and the same rows lead on lists that they share. */
 static int64_t choose_leaders(const Posting *list, int64_t count, int64_t heads, int64_t *leaders) {
     int64_t n = 0;
     uint32_t lowest = UINT32_MAX;
@@ -296,8 +303,9 @@ int64_t cast_votes(const Posting *probes, int64_t probe_count, const Posting *po
         const Posting *askers = probes + first;
         uint64_t x = askers->fingerprint;
         for (asking = 1; first + asking < probe_count && askers[asking].fingerprint == x;) asking++;
-        while (holders < last && ((holders->fingerprint & mask) != (x & mask) ? (holders->fingerprint & mask) < (x & mask)
-                                                                              : holders->fingerprint < x))
+        while (holders < last &&
+               ((holders->fingerprint & mask) != (x & mask) ? (holders->fingerprint & mask) < (x & mask)
+                                                            : holders->fingerprint < x))
             holders++;
         int64_t holding = 0;
         while (holders + holding < last && holders[holding].fingerprint == x) holding++;
@@ -323,7 +331,8 @@ int64_t cast_votes(const Posting *probes, int64_t probe_count, const Posting *po
 int64_t add_votes(const Vote *votes, int64_t count, Vote *table, int64_t mask) {
     for (const Vote *v = votes; v < votes + count; v++) {
         uint64_t at = mix64(v->holder * BASE + v->row) & mask;
-        while (table[at].vote && (table[at].holder != v->holder || table[at].row != v->row)) at = (at + 1) & mask;
+        while (table[at].vote && (table[at].holder != v->holder || table[at].row != v->row))
+            at = (at + 1) & mask;
         table[at] = (Vote){v->holder, v->row, table[at].vote + v->vote};
     }
     return 0;
@@ -332,8 +341,8 @@ int64_t add_votes(const Vote *votes, int64_t count, Vote *table, int64_t mask) {
 /* The exact search. `probes` are in the order of `lookup`, and their rows count from 0 to `queries`.
  * Starts at text `*next`, and stops before `out`, which has `room` for pairs, could overflow. */
 int64_t search_exactly(const Words *words, const uint64_t *groups, const Posting *probes, int64_t probe_count,
-                       const Lookup *lookup, const uint64_t *cells, int64_t shift, int64_t queries, int64_t *next,
-                       int64_t *out, int64_t room) {
+                       const Lookup *lookup, const uint64_t *cells, int64_t shift, int64_t queries,
+                       int64_t *next, int64_t *out, int64_t room) {
     Text t;
     int64_t n = 0, *touched = calloc(2 * queries + 1 + probe_count / 2 + 1, 8);
     if (!touched || !make_room(&t, words)) return free(touched), -1;
