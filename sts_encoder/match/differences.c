@@ -9,7 +9,8 @@ int64_t changed_words(const uint8_t *a, int64_t a_size, const uint8_t *b, int64_
     int64_t n = read_words((Text){a, a_size}, 0, a_size, rooms);
     int64_t m = read_words((Text){b, b_size}, 0, b_size, rooms + 1), count = -1;
     const int32_t *partner = NULL;
-    if (aligner && n >= 0 && m >= 0) partner = align_words(aligner, rooms + 2, rooms[0].data, n, rooms[1].data, m);
+    if (aligner && n >= 0 && m >= 0)
+        partner = align_words(aligner, rooms + 2, rooms[0].data, n, rooms[1].data, m);
     if (partner) count = 0;
     for (Gap gap = {{0}}; partner && next_gap(partner, n, m, &gap); count++)
         for (int side = 0; side < 2; side++) {

@@ -36,7 +36,9 @@ static void align_exactly(Aligner *aligner, const uint64_t *a, int64_t i, int64_
         uint16_t *here = cell + row * width, *below = here + width;
         here[width - 1] = 0;
         for (int64_t c = width - 2; c >= 0; c--)
-            here[c] = a[i + row] == b[j + c] ? below[c + 1] + 1 : below[c] > here[c + 1] ? below[c] : here[c + 1];
+            here[c] = a[i + row] == b[j + c]   ? below[c + 1] + 1
+                      : below[c] > here[c + 1] ? below[c]
+                                               : here[c + 1];
     }
     while (i < n && j < m) {
         if (a[i] == b[j]) partner[i++] = j++, cell += width + 1;
@@ -66,7 +68,8 @@ static void resume(Aligner *aligner, uint64_t mask, const uint64_t *const items[
     for (int64_t step = 0; at[0] + step + run <= size[0] || at[1] + step + run <= size[1]; step++) {
         uint64_t keys[2] = {0};
         for (int side = 0; side < 2; side++)
-            if (at[side] + step + run <= size[side]) keys[side] = hash_run(items[side] + at[side] + step, run);
+            if (at[side] + step + run <= size[side])
+                keys[side] = hash_run(items[side] + at[side] + step, run);
         if (keys[0] == keys[1]) return (void)(at[0] += step, at[1] += step);
         for (int side = 0; side < 2; side++) {
             if (!keys[side]) continue;
@@ -79,7 +82,8 @@ static void resume(Aligner *aligner, uint64_t mask, const uint64_t *const items[
     at[0] = size[0], at[1] = size[1];
 }
 
-/* Sets `partner[i]` to the item of `b` that `a[i]` is aligned with, or to -1. Returns 0 when out of memory. */
+/* Sets `partner[i]` to the item of `b` that `a[i]` is aligned with, or to -1. Returns 0 when out of memory.
+ */
 static int align(Aligner *aligner, const uint64_t *a, int64_t n, const uint64_t *b, int64_t m, int run,
                  int32_t *partner) {
     memset(partner, -1, n * sizeof *partner);

@@ -45,7 +45,9 @@ static inline Char plain_char(Char c) {
     return c == 0x2018 || c == 0x2019 ? '\'' : c == 0x201c || c == 0x201d ? '"' : c;
 }
 
-static inline uint64_t add_letter(uint64_t hash, Char c) { return (hash ^ c) * 0x100000001b3ull + (hash >> 29); }
+static inline uint64_t add_letter(uint64_t hash, Char c) {
+    return (hash ^ c) * 0x9e3779b97f4a7c15ull + (hash >> 29);
+}
 
 /* ---- Sentences ---- */
 
@@ -59,36 +61,52 @@ static int is_abbreviation(const uint8_t *bytes, int64_t at) {
     static const char *const titles[] = {"mr", "mrs", "ms", "dr", "prof", "st", "vs"};
     int64_t start = at;
     while (start && at - start < 5 && is_letter(bytes[start - 1]) && bytes[start - 1] < 128) start--;
-    if (start && (is_digit(bytes[start - 1]) || bytes[start - 1] >= 128 || bytes[start - 1] == '\'')) return 0;
+    if (start && (is_digit(bytes[start - 1]) || bytes[start - 1] >= 128 || bytes[start - 1] == '\''))
+        return 0;
     for (size_t i = 0; i < sizeof titles / sizeof *titles; i++)
         if ((int64_t)strlen(titles[i]) == at - start && ends_with(bytes, at, titles[i])) return 1;
     return at - start == 1;
 }
 
+static inline int is_line_mark(uint8_t first, uint8_t second) {
+    return first == '>' ? second == ' ' : first == second && (first == '#' || first == '`' || first == '_');
+}
+
 /* Whether a sentence, the text after a label such as "user:", or the text beside a tag starts at `at`. */
-static inline int starts_sentence(Text text, int64_t at) {
+static int follows_sentence(Text text, int64_t at) {
     const uint8_t *bytes = text.bytes;
-    if (at == 0 || at == text.size) return 1;
     if (bytes[at] == ' ') return 0;
     if (bytes[at] == '<' && at + 1 < text.size && bytes[at + 1] == '/') return 1;
     int spaced = bytes[at - 1] == ' ';
     int64_t end = at - spaced;
     uint8_t last = end ? bytes[end - 1] : 'a';
-    if (within(last, 'a', 'z')) return 0;
     if (last == '>') {
         int64_t reach = end < 200 ? end : 200;
         return end > 1 && bytes[end - 2] != ' ' && memchr(bytes + end - reach, '<', reach);
     }
-    if (last >= 128 && (ends_with(bytes, end, "。") || ends_with(bytes, end, "！") || ends_with(bytes, end, "？") ||
-                        ends_with(bytes, end, "：") || ends_with(bytes, end, "।") || ends_with(bytes, end, "؟")))
+    if (last >= 128 &&
+        (ends_with(bytes, end, "。") || ends_with(bytes, end, "！") || ends_with(bytes, end, "？") ||
+         ends_with(bytes, end, "：") || ends_with(bytes, end, "।") || ends_with(bytes, end, "؟")))
         return 1;
     if (!spaced) return 0;
+    /* The normal form has no line breaks, but a quotation, a heading, a rule and a JSON field show where one
+     * was. */
+    if (at + 1 < text.size && last != bytes[at] && is_line_mark(bytes[at], bytes[at + 1])) return 1;
+    if (bytes[at] == '"' && ends_with(bytes, end, "\",")) return 1;
     for (int closers = 0; closers < 4 && end; closers++) {
         if (among(bytes[end - 1], "\"')]*")) end--;
         else if (ends_with(bytes, end, "”") || ends_with(bytes, end, "’")) end -= 3;
     }
     last = end ? bytes[end - 1] : 0;
     return last == '.' ? !is_abbreviation(bytes, end - 1) : last == '!' || last == '?' || last == ':';
+}
+
+/* As above, and quick to dismiss nearly every byte of prose. */
+static inline int starts_sentence(Text text, int64_t at) {
+    if (at == 0 || at == text.size) return 1;
+    const uint8_t *here = text.bytes + at, last = here[-1 - (here[-1] == ' ' && at > 1)];
+    return (!within(last, 'a', 'z') | (*here == '<') | (here[-1] == ' ' && !within(*here, 'a', 'z'))) &&
+           follows_sentence(text, at);
 }
 
 /* ---- Words ---- */
@@ -136,7 +154,8 @@ static int64_t read_words(Text text, int64_t at, int64_t end, Room *room) {
 }
 
 /* Aligns two runs of words by their ids. Returns the partners of the first, or NULL when out of memory. */
-static int32_t *align_words(Aligner *aligner, Room *room, const Word *a, int64_t n, const Word *b, int64_t m) {
+static int32_t *align_words(Aligner *aligner, Room *room, const Word *a, int64_t n, const Word *b,
+                            int64_t m) {
     uint64_t *ids = reserve(room, (n + m) * sizeof(uint64_t) + n * sizeof(int32_t));
     if (!ids) return NULL;
     for (int64_t i = 0; i < n + m; i++) ids[i] = i < n ? a[i].id : b[i - n].id;

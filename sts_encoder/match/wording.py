@@ -42,7 +42,7 @@ _PLACE = np.dtype(
 
 
 class Finding(enum.IntEnum):
-    """What decides at a place. wording.c holds the same values, up to `REWRITTEN`."""
+    """What decides at a place. wording_rules.h holds the same values, up to `REWRITTEN`."""
 
     SCORED = 0
     CARRIED = enum.auto()
@@ -88,6 +88,9 @@ class Wording(Verifier):
     def __init__(self, encoder: Encoder, threshold: float) -> None:
         self.encoder = encoder
         self.limit = threshold
+
+    def __reduce__(self) -> tuple[type["Wording"], tuple[Encoder, float]]:
+        return type(self), (self.encoder, self.limit)
 
     @functools.cached_property
     def _lexicon(self) -> Lexicon:

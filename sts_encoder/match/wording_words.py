@@ -14,7 +14,7 @@ _kernel = Kernel("match/wording")
 
 
 class Class(enum.IntFlag):
-    """wording.c holds the same flags."""
+    """wording_words.h holds the same flags."""
 
     NUMBER = 2  # left to the guard
     KNOWN = 64
