@@ -10,11 +10,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.errors import InputError
 from sts_encoder.match.overlap_words import Lookup, Words, kernel
 from sts_encoder.match.verifier import Evidence, Span, TextPairs, Verifier
 
 DEFAULT_OVERLAP = 0.7
-OVERLAP_VERSION = 1
+OVERLAP_VERSION = 1  # of the words and hashes, on which a stored list of boilerplate depends
 
 _NO_BOILERPLATE = Lookup(np.zeros(0, np.uint64))
 _FOUND, _OWN = 1, 2
@@ -39,12 +40,43 @@ class Overlap(Verifier):
     ) -> None:
         # Strengths are float32, and 7 words in 10 must meet 0.7.
         self.limit = min(float(limit), float(np.float32(limit)))
-        self.listed = _NO_BOILERPLATE if boilerplate is None else Lookup(boilerplate)
-        self.reference = reference
+        self.boilerplate: np.ndarray | None = None
+        self.listed, self.reference = _NO_BOILERPLATE, reference
+        if boilerplate is not None:
+            self.ignore(boilerplate)
+        self.against = self if reference else Overlap(limit, reference=True)
+
+    def ignore(self, boilerplate: np.ndarray) -> None:
+        """Takes the list, which a run learns from its texts before it verifies any."""
+        self.boilerplate, self.listed = boilerplate, Lookup(boilerplate)
+
+    def for_reference(self) -> "Overlap":
+        return self.against
+
+    def stored(self) -> pa.RecordBatch:
+        """Both lists, for a run's folder or a state."""
+        own, others = self.listed.hashes, self.against.listed.hashes[: 0 if self.against is self else None]
+        passages = np.append(own, others).view(np.int64)
+        columns = {"passage": passages, "in_reference": np.arange(len(passages)) >= len(own)}
+        return pa.record_batch(columns | {"version": np.full(len(passages), OVERLAP_VERSION, np.int8)})
+
+    def restore(self, stored: pa.RecordBatch | pa.Table) -> None:
+        if (np.asarray(stored["version"]) != OVERLAP_VERSION).any():
+            raise InputError("this list of boilerplate is from a later release: upgrade sts-encoder")
+        passages, in_reference = (
+            np.asarray(stored["passage"]).view(np.uint64),
+            np.asarray(stored["in_reference"]),
+        )
+        self.against.ignore(np.sort(passages[in_reference]))
+        self.ignore(np.sort(passages[~in_reference]))
 
     def verify(self, pairs: TextPairs) -> np.ndarray:
         holders, parts = (pairs.b, pairs.a) if self.reference else (pairs.a, pairs.b)
         return self.shares(Words.of(pairs.texts), holders, parts)
+
+    def columns(self, pairs: TextPairs) -> dict[str, np.ndarray]:
+        starts, ends = self.spans(pairs)
+        return {"overlap": self.verify(pairs), "overlap_start": starts, "overlap_end": ends}
 
     def shares(self, words: Words, holders: np.ndarray, parts: np.ndarray) -> np.ndarray:
         """The float32 share of each part that is found in its holder. Both are places in `words`."""

@@ -22,7 +22,8 @@ from sts_encoder.native import string_buffers
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.fingerprints_spill import Divided, Spill
 from sts_encoder.pipeline.outcome import Search
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.text_set import TextSource
+from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.progress import Progress
 
 Result = TypeVar("Result")
@@ -46,7 +47,7 @@ class WordStore:
     @classmethod
     def of(
         cls,
-        texts: TextStore,
+        texts: TextSource,
         rows: np.ndarray,
         groups: np.ndarray,
         hashes: np.ndarray,
@@ -56,7 +57,9 @@ class WordStore:
         """Of `texts.take(rows)`."""
         offsets = [np.zeros(1, np.int64)]
         with progress.stage("fingerprint", len(rows)) as advance, tempfile.TemporaryFile(dir=scratch) as file:
-            for words in map_on_threads(lambda span: Words.of(texts.take(rows[span])), texts.spans(rows)):
+            for words in map_on_threads(
+                lambda span: Words.of(texts.take(rows[span])), spans_of(texts.sizes(rows))
+            ):
                 offsets.append(words.offsets[1:] + offsets[-1][-1])
                 file.write(words.hashes.data)
                 advance(len(words))
