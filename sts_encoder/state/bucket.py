@@ -17,7 +17,7 @@ from sts_encoder.store.locations import Location, first_line
 from sts_encoder.store.locks import WAY_OUT
 from sts_encoder.store.manifest import sha256
 from sts_encoder.store.markers import UNFINISHED
-from sts_encoder.store.remote import each_at_once, upload_file
+from sts_encoder.store.remote import delete_file, each_at_once, upload_file
 
 _PROBE = "probe"
 # The number is that of the commit which the object was written for.
@@ -108,13 +108,8 @@ class Bucket:
             ours = _OURS.fullmatch(name)
             return name == UNFINISHED or bool(ours and name not in named and int(ours[1]) <= self._generation)
 
-        def delete(name: str) -> None:
-            try:
-                self._s3.delete((self.place / name).path)
-            except OSError as error:
-                raise OSError(f"cannot delete {self.place / name} ({first_line(error)}): run again") from None
-
-        each_at_once(delete, filter(is_stray, self._list()))
+        with naming(self.place, "tidy"):
+            each_at_once(lambda name: delete_file(self.place / name), filter(is_stray, self._list()))
 
     @property
     def _generation(self) -> int:

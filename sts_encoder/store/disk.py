@@ -17,7 +17,7 @@ class WriteError(RunError, OSError):
 
 
 @contextmanager
-def naming(place: object) -> Iterator[None]:
+def naming(place: object, verb: str = "write") -> Iterator[None]:
     """Around the writing of a file, since the system's error for a failed write does not say which."""
     try:
         yield
@@ -27,7 +27,7 @@ def naming(place: object) -> Iterator[None]:
         cause = os.strerror(error.errno) if error.errno else str(error).strip().partition("\n")[0]
         if error.errno in DISK_FULL:
             cause += "; the disk is full, so free some space and run again"
-        raise write_error(f"cannot write {place}: {cause}", error) from error
+        raise write_error(f"cannot {verb} {place}: {cause}", error) from error
 
 
 def write_error(message: str, cause: OSError) -> WriteError:

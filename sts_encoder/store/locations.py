@@ -44,11 +44,14 @@ class Location:
             raise InputError("a path is empty: name a file or folder")
         if text.startswith("file:/"):
             text = unquote(urlsplit(text).path)
+        if "\0" in text:
+            raise InputError("a path holds a null character: name a file or folder")
         if _ONE_SLASH_URI.match(text) and not Path(text).exists():
             raise InputError(f"cannot open {text}: {_SCHEMES}")
         if "://" in text:
             return cls._of_uri(text)
-        return cls(pafs.LocalFileSystem(), Path(text).expanduser().absolute().as_posix(), text)
+        path = Path(os.path.expanduser(text))  # noqa: PTH111 - Path's own fails on an unknown user
+        return cls(pafs.LocalFileSystem(), path.absolute().as_posix(), text)
 
     @classmethod
     def _of_uri(cls, uri: str) -> "Location":
@@ -124,7 +127,8 @@ class Location:
         return bool(self.info().type == pafs.FileType.Directory)
 
     def children(self) -> list[pafs.FileInfo]:
-        return list(self.filesystem.get_file_info(pafs.FileSelector(self.path, allow_not_found=True)))
+        found = self.filesystem.get_file_info(pafs.FileSelector(self.path, allow_not_found=True))
+        return [_to_the_second(each) if self.is_s3 and each.is_file else each for each in found]
 
     def open(self) -> pa.NativeFile:
         return self.filesystem.open_input_file(self.path)
@@ -132,6 +136,11 @@ class Location:
     def holds(self, other: "Location") -> bool:
         """Whether `other` is this place or lies below it."""
         return f"{other.uri}/".startswith(f"{self.uri.rstrip('/')}/")
+
+
+def _to_the_second(file: pafs.FileInfo) -> pafs.FileInfo:
+    """MinIO lists times in milliseconds but gives one object's in seconds, which would look like a change."""
+    return pafs.FileInfo(file.path, file.type, size=file.size, mtime_ns=file.mtime_ns // 10**9 * 10**9)
 
 
 def first_line(error: BaseException) -> str:

@@ -111,11 +111,8 @@ def touch(file: Location) -> None:
 
 def delete_file(file: Location) -> None:
     """A missing file is no error."""
-    if file.is_s3:
-        file.s3().delete(file.path)
-    else:
-        with suppress(FileNotFoundError):
-            file.filesystem.delete_file(file.path)
+    with naming(file, "delete"), suppress(FileNotFoundError):
+        (file.s3().delete if file.is_s3 else file.filesystem.delete_file)(file.path)
 
 
 def erase(folder: Location) -> None:
@@ -171,7 +168,7 @@ def _restore(output: Location, last: str, error: BaseException) -> None:
     try:
         _fill(output, _visible(previous), last, partial(_transfer, previous))
     except OSError as again:
-        message = f"{error or 'interrupted'}; the earlier output is whole in {previous}"
+        message = f"{str(error) or 'interrupted'}; the earlier output is whole in {previous}"
         raise write_error(message, again) from error
     with suppress(OSError):
         _tidy(output, last)

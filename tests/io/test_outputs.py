@@ -9,8 +9,9 @@ import pyarrow as pa
 import pyarrow.fs as pafs
 import pytest
 
-from sts_encoder.errors import InputError
+from sts_encoder.errors import InputError, RunError
 from sts_encoder.io import Location, OutputFile, OutputFolder, TableWriter, open_source
+from sts_encoder.store.disk import write_bytes
 
 MARKER = '{"format": "sts-encoder/run"}'
 
@@ -158,3 +159,37 @@ def test_places_that_cannot_be_an_output(save, tmp_path, monkeypatch):
             OutputFolder(path, marker="run.json", overwrite=True)
     with pytest.raises(InputError, match="in the way"):
         OutputFile(os.devnull, overwrite=True)
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs /dev/full")
+def test_a_failed_write_names_the_users_file_and_not_the_hidden_one(output):
+    with (
+        pytest.raises(
+            RunError, match=f"^cannot write {output}/kept.csv: No space left.*disk is full"
+        ) as caught,
+        OutputFolder(output, marker="run.json").staged() as folder,
+    ):
+        (folder / "kept.csv").symlink_to("/dev/full")
+        write_bytes(folder / "kept.csv", b"text")
+    assert caught.value.errno == errno.ENOSPC
+
+
+def test_an_output_that_a_killed_run_had_set_aside_comes_back(tmp_path):
+    publish(tmp_path / "out", "old.csv")
+    script = (
+        "import os, sys; from sts_encoder.io import OutputFolder\n"
+        "rename = os.rename\n"
+        "os.rename = lambda *paths: (rename(*paths), os.kill(os.getpid(), 9))\n"
+        "with OutputFolder(sys.argv[1], marker='run.json', overwrite=True).staged(): pass"
+    )
+    assert subprocess.run([sys.executable, "-c", script, tmp_path / "out"]).returncode == -signal.SIGKILL
+    assert not (tmp_path / "out").exists()
+    with pytest.raises(KeyboardInterrupt), OutputFolder(tmp_path / "out", marker="run.json").staged():
+        raise KeyboardInterrupt
+    assert (names(tmp_path), names(tmp_path / "out")) == (["out"], ["old.csv", "run.json"])
+
+
+@pytest.mark.parametrize(("path", "message"), [("dbfs:/x", "--engine spark"), ("a\0b", "null character")])
+def test_a_place_that_is_no_path_is_refused(path, message):
+    with pytest.raises(InputError, match=message):
+        Location.of(path)

@@ -7,9 +7,10 @@ import numpy as np
 import pytest
 
 from sts_encoder import Encoder, dedup, state
+from sts_encoder.cli.state_summary import info_lines
 from sts_encoder.encoder import folder as model_format
 from sts_encoder.progress import Progress
-from tests.state.nights import FIXTURES, changes_of, clusters_of, forget, table
+from tests.state.nights import FIXTURES, changes_of, clusters_of, forget, night, table
 
 
 def shop_rows(texts):
@@ -49,3 +50,16 @@ def test_a_state_of_each_format_goes_on(folder, name):
     assert result.clusters["reason"][1].as_py() == "exact" and result.summary["state"]["encoded"] == 3
     assert changes_of(forget(folder, "a"))[1:] == [("b", "a", "b", "keeper_forgotten")]
     state.compact(folder, Progress())
+
+
+def test_info_says_for_good_that_a_state_was_begun_by_the_first_release(folder, tmp_path):
+    def advises(place):
+        return "begin afresh" in "\n".join(info_lines(state.describe(place)))
+
+    shutil.copytree(FIXTURES / "state-v1", folder)
+    assert advises(folder) and state.describe(folder)["format_version"] == 1
+    dedup(shop_rows({"new": "a row of a later night"}), state=folder)
+    state.compact(folder, Progress())
+    assert advises(folder) and state.describe(folder)["format_version"] == 2
+    night(tmp_path / "new", {"new": "a row of a first night"})
+    assert not advises(tmp_path / "new")
