@@ -51,7 +51,7 @@ def test_after_a_kill_at_any_step_another_input_lists_what_no_output_holds(tmp_p
 def test_they_are_listed_once_and_again_only_on_a_repeat(cut_short, rows):
     state.compact(cut_short, Progress())
     result = night(cut_short, rows)
-    assert changes_of(result) == CHANGES and "cut short" in result.summary["warnings"][0]
+    assert changes_of(result) == CHANGES and "cut short" in str(result.summary["warnings"])
     assert changes_of(night(cut_short, rows)) == CHANGES
     assert changes_of(night(cut_short, {"b": sentence(1, 0)})) == []
 

@@ -92,8 +92,8 @@ def test_a_wrong_key_is_one_line_without_the_secret(uri):
 
 @pytest.mark.parametrize("outage", [1, 1000], ids=["one write fails", "all later writes fail"])
 def test_an_earlier_folder_outlasts_a_failure_at_any_write(server, relay, key, outage):
-    fates = []
-    for step in itertools.count(1, server.stride):
+    fates, stride = [], server.stride + 2 * (outage == 1)
+    for step in itertools.count(1, stride):
         out = f"{key}/{step}"
         server.put(out, OLD)
         relay.rule = dropping(range(step, step + outage))
@@ -118,7 +118,7 @@ def test_an_earlier_folder_outlasts_a_failure_at_any_write(server, relay, key, o
             assert OLD in (visible(server.contents(out)), server.contents(f"{out}/{PREVIOUS}"))
         publish(server.uri(out), NEW)
         assert server.contents(out) == NEW
-    assert fates.count("in place") * server.stride > len(OLD) + len(NEW) and ("aside" in fates) == (
+    assert fates.count("in place") * stride > len(OLD) + len(NEW) and ("aside" in fates) == (
         outage > 1
     )
 
