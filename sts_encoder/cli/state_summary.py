@@ -39,10 +39,10 @@ def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
         "outdated": info["outdated_entries"]
         and f"{info['outdated_entries']:,} entries, which compact erases",
         "model": info["model_fingerprint"],
-        "threshold": f"{settings['threshold']:g}" + ", every pair compared" * settings["exact"],
-        "match": " ".join(
-            [settings["match"], *(f"{name}={each}" for name, each in settings["options"].items() if each)]
-        ),
+        "threshold": settings["threshold"]
+        and f"{settings['threshold']:g}" + ", every pair compared" * settings["exact"],
+        "match": settings["match"],
+        "options": ", ".join(f"{name}={each}" for name, each in settings["options"].items() if each),
         "keep": settings["keep"],
         "guard": f"version {info['guard_version']}" if settings["guard"] else "off",
         "text": ", ".join(settings["text_column"]) + f" (normaliser version {info['normaliser_version']})",
