@@ -26,9 +26,6 @@ def run_lines(run: Mapping[str, Any]) -> Iterator[str]:
         yield f"{counted(run['cluster_changes'], 'row')} changed or lost a cluster id: see changes.parquet"
 
 
-night_lines = run_lines
-
-
 def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
     settings = info["settings"]
     recall = info["estimated_recall"]
@@ -53,6 +50,8 @@ def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
         "cells": info["cells"] and f"{info['cells']:,}",
         "recall": recall and f"{recall:.3f}, from {info['recall_pairs']:,} pairs sampled in recent runs",
     }
+    if settings["match"] == "identical":
+        del facts["threshold"], facts["guard"]
     yield from (f"{name:<10} {value}" for name, value in facts.items() if value)
     for run in info["runs"][-_RUNS_SHOWN:]:
         counts = ", ".join(f"{run[name]:,} {name}" for name in ("new", "edited", "forgotten") if run[name])

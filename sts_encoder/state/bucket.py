@@ -31,6 +31,10 @@ class OvertakenError(InputError):
 class Bucket:
     """`manifest` is the one that was last read or committed, and None before the first commit."""
 
+    manifest: Manifest | None
+    _etag: str | None
+    _sizes: dict[str, int]
+
     def __init__(self, place: Location, *, create: bool) -> None:
         self.place, self.mark = place, f"-{uuid.uuid4().hex[:12]}"
         try:
@@ -120,9 +124,7 @@ class Bucket:
         return {name: size for name, size in sizes.items() if name.rpartition("/")[2]}
 
     def _read(self) -> None:
-        self.manifest: Manifest | None = None
-        self._etag: str | None = None
-        self._sizes = self._list()
+        self.manifest, self._etag, self._sizes = None, None, self._list()
         if MANIFEST in self._sizes:
             stored, self._etag = self._s3.read((self.place / MANIFEST).path)
             self.manifest = Manifest.parse(stored, self.place)

@@ -39,7 +39,7 @@ _MODEL_FILE = re.compile(rf"{MODEL_FOLDER.pattern}/[^/]+")
 class Rules:
     """The flags of the first run, which hold for all later ones. The defaults are what version 1 implies.
 
-    `options` holds further settings by flag name. `group_keys` is the version of the --group-by hashes.
+    `options` holds further settings by flag name.
     """
 
     threshold: float
@@ -51,7 +51,6 @@ class Rules:
     id_column: str
     match: str = "wording"
     options: dict[str, Any] = field(default_factory=dict)
-    group_keys: int = 1
 
 
 @dataclass(frozen=True)
@@ -105,7 +104,7 @@ class Manifest:
     def parse(cls, stored: bytes, folder: object) -> Self:
         place = f"{folder}/{MANIFEST}"
         with FORMAT.parsed(stored, folder) as content:
-            parts = {"rules": Rules(**content["rules"]), "fit": Fit(**content["fit"])}
+            parts: dict[str, Any] = {"rules": Rules(**content["rules"]), "fit": Fit(**content["fit"])}
             versions = dict.fromkeys(("first_version", "stored_version"), content["format_version"])
             manifest = cls(**versions | fields_of(content) | parts)
             check_version(place, "normaliser", manifest.normaliser_version, NORMALISER_VERSION)

@@ -33,9 +33,7 @@ def first_rules(job: Job, corpus: Corpus, encoder: Encoder | None) -> Rules:
 def stored_flags(rules: Rules) -> dict[str, Any]:
     """All that a state's first run fixed, by the flags' keywords."""
     flags = vars(Settings()) | TextColumns().flags | vars(rules) | rules.options
-    return {
-        name: value for name, value in flags.items() if name not in {*_UNSUPPORTED, "options", "group_keys"}
-    }
+    return {name: value for name, value in flags.items() if name not in {*_UNSUPPORTED, "options"}}
 
 
 def settings_of(rules: Rules) -> Settings:

@@ -13,9 +13,9 @@ import pyarrow.compute as pc
 
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.order import written_ids
+from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 from sts_encoder.state.delivery import with_undelivered
-from sts_encoder.state.engine import LocalEngine
 from sts_encoder.state.folder import read_manifest, reading, writing
 from sts_encoder.state.judge import Means
 from sts_encoder.state.keepers import pooled_plan
@@ -84,7 +84,7 @@ def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) 
         serials = state.serials_at(pc.index_in(stored, value_set=wanted), len(wanted))
         manifest, request = state.manifest, request_of("forget", hash_texts(wanted))
         if (serials != ABSENT).any():
-            means = Means(LocalEngine(), Budget(None, Path(scratch)), progress, manifest.rules.exact)
+            means = Means(Workers(), Budget(None, Path(scratch)), progress, manifest.rules.exact)
             revision = revise(state, Arrivals.none(state), serials[serials != ABSENT], request, means)
             state = with_undelivered(revision.state, state, progress)
             with progress.stage("write state"):

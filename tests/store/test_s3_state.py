@@ -12,6 +12,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sts_encoder import dedup, state
+from sts_encoder.cli.state_summary import info_lines
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.progress import Progress
 from sts_encoder.store.locations import Location
@@ -234,3 +235,12 @@ def test_damage_and_other_peoples_objects_are_refused_by_name(server, key):
         server.client.delete_object(Bucket="bucket", Key=f"{key}/{lost}")
         with pytest.raises(InputError, match=f"s3://bucket/{key}/{lost} is damaged: it is missing"):
             night(uri, TUESDAY)
+
+
+def test_a_state_without_a_model_goes_on_and_is_described(server, key):
+    uri = server.uri(key)
+    dedup(table(MONDAY), state=uri, match="identical")
+    assert clusters_of(dedup(table({"e": sentence(2)}), state=uri)) == {"e": "c"}
+    state.compact(uri, Progress())
+    shown = dict(line.split(None, 1) for line in info_lines(state.describe(uri)))
+    assert shown["match"] == "identical" and not {"model", "threshold", "guard"} & shown.keys()
