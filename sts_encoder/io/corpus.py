@@ -94,8 +94,9 @@ def _read_ids(source: Source, column: str) -> pa.Array:
     if pa.types.is_null(ids.type) and not len(ids):
         return ids.cast(pa.string())
     try:
+        ids.validate(full=True)
         problem = _id_problem(getattr(ids, "storage", ids), source)
-    except pa.ArrowNotImplementedError as error:
+    except (pa.ArrowInvalid, pa.ArrowNotImplementedError, OverflowError, LookupError) as error:
         problem = f"cannot be compared ({first_line(error)})"
     if problem:
         raise InputError(

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from sts_encoder.errors import InputError
@@ -23,7 +24,7 @@ def memory_part(data: Any) -> Part:
 
 
 def to_table(data: object) -> pa.Table:
-    """A plain sequence of texts becomes the column `text`."""
+    """A plain sequence of texts, or of chats, becomes the column `text`."""
     try:
         return _to_table(data)
     except InputError:
@@ -44,7 +45,7 @@ def _to_table(data: Any) -> pa.Table:
     elif hasattr(data, "iloc") and hasattr(data, "columns"):
         return _from_pandas(data)
     elif hasattr(data, "iloc"):
-        data = pa.array(data, from_pandas=True)
+        data = data.tolist() if data.dtype == object else pa.array(data, from_pandas=True)
     if isinstance(data, pa.Array | pa.ChunkedArray):
         return pa.table({DEFAULT_TEXT_COLUMN: data})
     if isinstance(data, Mapping):
@@ -61,12 +62,27 @@ def _from_rows(rows: list[Any]) -> pa.Table:
         names = dict.fromkeys(name for row in rows for name in row)
         check_key_count(len(names), max(map(len, rows)), "the data")
         return _from_columns({name: [row.get(name) for row in rows] for name in names})
+    if any(isinstance(row, list | np.ndarray) and len(row) and isinstance(row[0], dict) for row in rows):
+        return _from_columns({DEFAULT_TEXT_COLUMN: rows})
     return pa.table({DEFAULT_TEXT_COLUMN: pa.array(rows, pa.string(), from_pandas=True)})
 
 
 def _from_columns(columns: Mapping[str, Any]) -> pa.Table:
     uneven = {name: as_json_text(values) for name, values in columns.items() if _is_uneven(values)}
-    return _marked(pa.table({**columns, **uneven}), uneven)
+    arrays = {name: _array(name, values) for name, values in {**columns, **uneven}.items()}
+    return _marked(pa.table(arrays), uneven)
+
+
+def _array(name: str, values: Any) -> Any:
+    if isinstance(values, str):
+        raise TypeError(f"column {name!r} is one string, not a list of them")
+    if not isinstance(values, list):
+        return values
+    try:
+        # pandas leaves NaN for a missing text, as in `to_dict("records")`.
+        return pa.array(values, from_pandas=any(isinstance(value, str | list) for value in values))
+    except (pa.ArrowException, OverflowError) as error:
+        raise ValueError(f"column {name!r}: {error}") from None
 
 
 def _from_pandas(frame: Any) -> pa.Table:

@@ -16,6 +16,7 @@ from sts_encoder.io.columns import (
     DEFAULT_TEXT_COLUMN,
     RECORD,
     find_column,
+    is_json,
     list_names,
     without_records,
 )
@@ -185,7 +186,10 @@ def open_source(
     if isinstance(data, Source):
         return data
     if not isinstance(data, str | os.PathLike | Location):
-        return Source("data", [memory_part(data)])
+        part = memory_part(data)
+        marked = [field.name for field in part.schema if field.type == pa.string() and is_json(field)]
+        notes = [f"column {name!r} fits no one type, so it is held as JSON text" for name in marked]
+        return Source("data", [part], warnings=notes)
     options, expected, spool = options or ReadOptions(), tuple(expected), Spool()
     if not isinstance(data, Location) and is_stream(path := os.fspath(data)):
         reading = Reading("stdin" if path == STDIN else path, options, expected)

@@ -59,7 +59,9 @@ class TextColumns:
         """
         offers = list(nested.text_paths(schema))
         hint = f"choose from {list_names(offers)} with {flag}"
-        if not offers:
+        if not len(schema):
+            hint = "the data has no columns"
+        elif not offers:
             hint = f"{flag} needs a column of text, and none of {list_names(schema.names)} is one"
         found = []
         for name in self.columns:

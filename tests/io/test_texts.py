@@ -74,6 +74,15 @@ def test_paths_are_offered():
         texts([{"page": {"title": "a", "n": 1}, "chat": OPENAI}])
 
 
+def test_a_list_of_chats_and_records_from_pandas():
+    assert (
+        texts([OPENAI, PARTS], role="user") == texts(pd.Series([OPENAI, PARTS]), role="user") == ["Hi?"] * 2
+    )
+    assert texts([{"text": float("nan")}, {"text": "a"}]) == [None, "a"]
+    with pytest.raises(InputError, match="column 'n'"):
+        texts([{"text": "a", "n": 1}, {"text": "b", "n": "x"}])
+
+
 def test_maps_polars_lists_and_json_cells(save):
     pairs = pa.array([[("title", "a")]], pa.map_(pa.string(), pa.string()))
     assert texts(pa.table({"page": pairs}), text_column="page.title") == ["a"]
