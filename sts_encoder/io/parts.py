@@ -67,10 +67,10 @@ class Spool:
 
     def add(self, name: str, batch: pa.RecordBatch, lines: Sequence[int], *, inferred: bool) -> Part:
         schema = batch.schema
-        load_rows, load_lines = self._store(batch.serialize()), self._store(np.array(lines, np.int64).data)
+        load_rows, load_lines = self._store(_serialised(batch)), self._store(np.array(lines, np.int64).data)
 
         def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
-            chosen = pa.ipc.read_record_batch(pa.py_buffer(load_rows()), schema).select(columns)
+            chosen = pa.ipc.open_stream(load_rows()).read_next_batch().select(columns)
             chosen = chosen.slice(rows.start, len(rows))
             # A copy lets go of the other columns, which share one buffer with these.
             yield chosen if len(columns) == len(schema) else pa.concat_batches([chosen, chosen[:0]])
@@ -83,6 +83,14 @@ class Spool:
             size = self._file.write(content)
             self._file.flush()
         return lambda: os.pread(self._file.fileno(), size, start)
+
+
+def _serialised(batch: pa.RecordBatch) -> pa.Buffer:
+    """As a stream, which unlike a lone batch holds its dictionaries."""
+    sink = pa.BufferOutputStream()
+    with pa.ipc.new_stream(sink, batch.schema) as writer:
+        writer.write(batch)
+    return sink.getvalue()
 
 
 def _discard(file: IO[bytes]) -> None:

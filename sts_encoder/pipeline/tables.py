@@ -1,11 +1,13 @@
 """The `kept` and `removed` tables: the input's rows, untouched, and why each removed one went."""
 
+import json
 from collections.abc import Sequence
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io.columns import fold_name
+from sts_encoder.io import Source
+from sts_encoder.io.columns import RECORD, fold_name
 
 _CLASH_PREFIX = "dedup_"
 # What a verifier may add to `clusters`.
@@ -46,3 +48,13 @@ def removed_rows(
     for name, column in removal_columns(clusters, match_texts, has_ids).items():
         rows = rows.append_column(free_name(name, names), column)
     return rows
+
+
+def saved_records(kept: Source, removed: Source, first_added: str) -> pa.ChunkedArray:
+    """The input's records, from a run's `kept.jsonl` and then its `removed.jsonl`, less the keys we added."""
+    key = json.dumps(first_added, ensure_ascii=False) + ":"
+    own = [source.read([RECORD.name])[0] for source in (kept, removed) if source.num_rows]
+    if removed.num_rows:
+        heads = (line.rpartition(key)[0].removesuffix(",") + "}" for line in own[-1].to_pylist())
+        own[-1] = pa.chunked_array([list(heads)], RECORD.type)
+    return pa.chunked_array([chunk for each in own for chunk in each.chunks], RECORD.type)

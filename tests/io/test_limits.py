@@ -93,3 +93,11 @@ def test_long_texts_that_lie_together_come_in_bounded_batches(tmp_path):
     pq.write_table(table, tmp_path / "a.parquet")
     for data in table, tmp_path / "a.parquet":
         assert max(batch.nbytes for batch in open_source(data).batches()) <= 2 * limits.BATCH_BYTES
+
+
+def test_a_row_group_with_huge_pages_gives_the_same_rows(tmp_path, monkeypatch):
+    monkeypatch.setattr("sts_encoder.io.formats.parquet._HUGE_PAGE_BYTES", 1)
+    table = pa.table({"text": list("abcdefghi"), "kind": pa.array(list("xyzxyzxyz")).dictionary_encode()})
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert open_source(tmp_path / "a.parquet").read() == table
+    assert open_source(tmp_path / "a.parquet").take([8, 5], ["text"])["text"].to_pylist() == ["i", "f"]

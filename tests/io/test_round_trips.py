@@ -13,6 +13,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from pyarrow import feather
 
 import sts_encoder
 from sts_encoder.errors import InputError
@@ -111,9 +112,7 @@ def test_json_records_come_out_as_they_went_in(source, tmp_path, monkeypatch, se
 def test_kept_and_removed_records(save, tmp_path):
     lines = ['{"text": "%s", "n": %s}' % each for each in zip(TEXTS, ["1.10", "1", "1e400"], strict=True)]  # noqa: UP031
     save("in/day=1/a.jsonl", "\n".join(lines))
-    result = sts_encoder.dedup(
-        tmp_path / "in", output=tmp_path / "out", output_format="jsonl", keep_records=True
-    )
+    result = sts_encoder.dedup(tmp_path / "in", output=tmp_path / "out", output_format="jsonl")
     kept, removed = ((tmp_path / "out" / f"{name}.jsonl").read_text() for name in ("kept", "removed"))
     assert kept.splitlines() == [line[:-1] + ',"day":1}' for line in lines[::2]]
     assert removed.startswith(lines[1][:-1] + ',"day":1,"id":1,"kept_id":0,')
@@ -133,7 +132,8 @@ def test_a_named_range_index_comes_back(tmp_path, name, form):
     if form == "arrow":
         data = pa.Table.from_pandas(frame)
     elif form != "frame":
-        getattr(frame, f"to_{form}")(data := tmp_path / f"in.{form}")
+        write = pd.DataFrame.to_parquet if form == "parquet" else feather.write_feather
+        write(frame, data := tmp_path / f"in.{form}")
     result = sts_encoder.dedup(data, output=tmp_path / "out")
     assert result.removed["kept_id"].to_pylist() == [1 if name == "id" else 0]
     pd.testing.assert_frame_equal(pd.read_parquet(tmp_path / "out" / "kept.parquet"), frame.iloc[[0, 2]])

@@ -17,9 +17,8 @@ STREAM_MAGIC = b"\xff\xff\xff\xff"
 
 def arrow_part(name: str, open_file: Opener) -> Part:
     with _opened(name, open_file) as (schema, batches):
-        check_column_count(len(schema), name)
+        check_column_count(len(schema.names), name)
         num_rows = 0
-        schema.to_string()  # Fails on a name that is not UTF-8.
         for batch in batches:
             # The format has no checksums, and a damaged offset would crash whatever followed it.
             batch.validate(full=True)
