@@ -49,7 +49,8 @@ def file_parts(file: InputFile, reading: Reading, spool: Spool) -> list[Part]:
             )
         return file.location.open()
 
-    parts = _parts(open_unchanged, format_of(file.location.name), reading, spool)
+    local_path = file.location.path if file.location.is_local else None
+    parts = _parts(open_unchanged, format_of(file.location.name), reading, spool, local_path)
     return list(map(file.delta.rows_of, parts)) if file.delta else parts
 
 
@@ -73,7 +74,9 @@ def stream_parts(path: str, reading: Reading, spool: Spool) -> list[Part]:
     return _parts(copy, format_of(path), reading, spool)
 
 
-def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool: Spool) -> list[Part]:
+def _parts(
+    open_file: Opener, named_format: str | None, reading: Reading, spool: Spool, local_path: str | None = None
+) -> list[Part]:
     head = _head(open_file, reading.file)
     codec = codec_of(head)
     chunks = read_chunks(reading.file, open_file, codec)
@@ -83,8 +86,11 @@ def _parts(open_file: Opener, named_format: str | None, reading: Reading, spool:
     # A file's own signature is proof; the flag may have been meant for another input of the run.
     format = _binary_format(head, reading.file) or reading.options.format or named_format
     if format in ("parquet", "arrow"):
-        read = parquet_part if format == "parquet" else arrow_part
-        return [with_range_index(read(reading.file, _on_disk(chunks) if codec else open_file))]
+        if codec:
+            open_file, local_path = _on_disk(chunks), None
+        if format == "arrow":
+            return [with_range_index(arrow_part(reading.file, open_file))]
+        return [with_range_index(parquet_part(reading.file, open_file, local_path))]
     batches: Iterator[Parsed]
     if format == "xlsx":
         from sts_encoder.io.formats.workbook import read_workbook

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io import Source
+from sts_encoder.io import Location, ReadOptions, open_source
 from sts_encoder.io.columns import RECORD, fold_name
 
 _CLASH_PREFIX = "dedup_"
@@ -50,11 +50,16 @@ def removed_rows(
     return rows
 
 
-def saved_records(kept: Source, removed: Source, first_added: str) -> pa.ChunkedArray:
-    """The input's records, from a run's `kept.jsonl` and then its `removed.jsonl`, less the keys we added."""
-    key = json.dumps(first_added, ensure_ascii=False) + ":"
-    own = [source.read([RECORD.name])[0] for source in (kept, removed) if source.num_rows]
-    if removed.num_rows:
-        heads = (line.rpartition(key)[0].removesuffix(",") + "}" for line in own[-1].to_pylist())
-        own[-1] = pa.chunked_array([list(heads)], RECORD.type)
-    return pa.chunked_array([chunk for each in own for chunk in each.chunks], RECORD.type)
+def with_saved_records(rows: pa.Table, run: Location, removed_names: Sequence[str]) -> pa.Table:
+    """A run's kept and then its removed rows, with the JSON records that they were, if the run has them."""
+    if not (run / "kept.jsonl").exists() or not (run / "removed.jsonl").exists():
+        return rows
+    kept, removed = (_lines(run / name) for name in ("kept.jsonl", "removed.jsonl"))
+    ours = json.dumps(removed_names[rows.num_columns], ensure_ascii=False) + ":"
+    records = kept + [line.rpartition(ours)[0].removesuffix(",") + "}" for line in removed]
+    return rows.append_column(RECORD, pa.array(records, RECORD.type)) if len(records) == len(rows) else rows
+
+
+def _lines(place: Location) -> list[str]:
+    source = open_source(place, ReadOptions(format="jsonl", keep_records=True))
+    return source.read([RECORD.name])[0].to_pylist() if source.num_rows else []

@@ -17,9 +17,10 @@ from pyarrow import feather
 
 import sts_encoder
 from sts_encoder.errors import InputError
-from sts_encoder.io import Corpus, ReadOptions, TableWriter, open_source
+from sts_encoder.io import Corpus, Location, ReadOptions, TableWriter, open_source
 from sts_encoder.io.footers import SPARK_SCHEMA
 from sts_encoder.io.huggingface import to_dataset
+from sts_encoder.pipeline.tables import with_saved_records
 
 TEXTS = ["Where is my parcel?", "where is my parcel", "How do I close my account?"]
 SPARK_FILES = Path(__file__).parent / "from_spark"
@@ -117,6 +118,9 @@ def test_kept_and_removed_records(save, tmp_path):
     assert kept.splitlines() == [line[:-1] + ',"day":1}' for line in lines[::2]]
     assert removed.startswith(lines[1][:-1] + ',"day":1,"id":1,"kept_id":0,')
     assert result.kept.column_names == ["text", "n", "day"]
+    rows = pa.concat_tables([result.kept, result.removed.select(result.kept.column_names)])
+    rows = with_saved_records(rows, Location.of(tmp_path / "out"), result.removed.column_names)
+    assert rows[-1].to_pylist() == [lines[row][:-1] + ',"day":1}' for row in (0, 2, 1)]
 
 
 def test_a_long_integer_among_floats_is_not_rounded(rows, monkeypatch):

@@ -1,6 +1,5 @@
 """Parquet, streamed from where it lies."""
 
-import mmap
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -21,7 +20,7 @@ _ROWS_PER_PAGE = 1024
 _HUGE_PAGE_BYTES = 64_000_000
 
 
-def parquet_part(name: str, open_file: Opener) -> Part:
+def parquet_part(name: str, open_file: Opener, local_path: str | None = None) -> Part:
     unit = None
     with _opened(name, open_file) as file:
         schema, num_rows = file.schema_arrow, file.metadata.num_rows
@@ -38,7 +37,7 @@ def parquet_part(name: str, open_file: Opener) -> Part:
 
     def scan(columns: Sequence[str], rows: range) -> Iterator[pa.RecordBatch]:
         wanted = pa.schema(map(schema.field, columns))
-        with _opened(name, open_file, unit, mapped=bool(huge)) as file:
+        with _opened(name, open_file, unit, local_path if huge else None) as file:
             end = 0
             for group in range(file.num_row_groups):
                 start, end = end, end + file.metadata.row_group(group).num_rows
@@ -107,14 +106,14 @@ def _bytes_per_row(file: pq.ParquetFile, group: int, columns: Sequence[str]) -> 
 
 @contextmanager
 def _opened(
-    name: str, open_file: Opener, int96_unit: str | None = None, *, mapped: bool = False
+    name: str, open_file: Opener, int96_unit: str | None = None, mapped: str | None = None
 ) -> Iterator[pq.ParquetFile]:
+    """To map the file at `mapped` spares its pages a third copy, the compressed one."""
     try:
         with open_file() as stream:
-            mapping = _mapping(stream) if mapped else None
             yield pq.ParquetFile(
-                stream if mapping is None else mapping,
-                buffer_size=_READ_BUFFER if mapping is None else 0,
+                pa.memory_map(mapped) if mapped else stream,
+                buffer_size=0 if mapped else _READ_BUFFER,
                 pre_buffer=False,
                 page_checksum_verification=True,
                 coerce_int96_timestamp_unit=int96_unit,
@@ -126,11 +125,3 @@ def _opened(
             f"{name} is not readable Parquet ({first_line(error)}): export it again, "
             "or name its real format with --format"
         ) from None
-
-
-def _mapping(stream: pa.NativeFile) -> pa.NativeFile | None:
-    """Spares a local file's pages a third copy, the compressed one."""
-    try:
-        return pa.BufferReader(pa.py_buffer(mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_READ)))
-    except OSError:
-        return None
