@@ -69,7 +69,7 @@ static int is_abbreviation(const uint8_t *bytes, int64_t at) {
 }
 
 static inline int is_line_mark(uint8_t first, uint8_t second) {
-    return first == '>' ? second == ' ' : first == second && (first == '#' || first == '`' || first == '_');
+    return first == '>' ? second == ' ' : first == second && (first == '#' || first == '_');
 }
 
 /* Whether a sentence, the text after a label such as "user:", or the text beside a tag starts at `at`. */

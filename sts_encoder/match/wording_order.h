@@ -110,10 +110,16 @@ static int trade_around(const Side side[2], const Order *order, const Block *x) 
         clauses |= has_between(first_of(order, s, s ? y : x), last_of(order, s, s ? x : y), JOINER_WORD);
     }
     const Word *link = first_of(order, 0, middle);
+    /* Items that begin or end alike: "cola zero and cola light", "red wine and white wine". */
+    const uint64_t *ids = order->ids[0], *links = ids + middle->from[0];
+    int size = middle->size, before = x->from[0] - size, after = y->from[0] + y->size;
+    int conjoined = has_between(last_of(order, 0, x), link, JOINER_WORD),
+        rejoined = has_between(last_of(order, 0, middle), first_of(order, 0, y), JOINER_WORD);
+    if (conjoined && before >= 0 && !memcmp(ids + before, links, size * sizeof *ids)) return 0;
+    if (rejoined && after + size <= order->count[0] && !memcmp(ids + after, links, size * sizeof *ids))
+        return 0;
     if (middle->size == 1) {
         if (link->id == id_at(order, 0, x->from[0] - 1)) return 0; /* in cork in 1961 */
-        if (link->id == id_at(order, 0, y->from[0] + y->size) && clauses)
-            return 0; /* red wine and white wine */
         int definite = spells(side[0].text, link + 1, "the") ||
                        spells(side[1].text, first_of(order, 1, middle) + 1, "the");
         if (is(link, BE) && definite) return 0; /* anna is the host */
@@ -124,18 +130,24 @@ static int trade_around(const Side side[2], const Order *order, const Block *x) 
            (!clauses && (middle->size > 1 || !is(link, GRAMMAR) || is(link, PREPOSITION | BE)));
 }
 
-/* Two neighbours that change places: "an english french dictionary", "fed the snake a mouse". */
+/* The first group of contrasts holds the words that open a condition or a cause. */
+static inline int is_conjunction(const Word *word) { return word->flags >> CONTRAST_SHIFT >> 3 == 1; }
+
+/* Two neighbours that change places: "an english french dictionary", "fed the snake a mouse", or the clauses
+ * after "if". */
 static int trade_side_by_side(const Order *order, const Block *x) {
-    int names = x->size == 1 && x[1].size == 1, objects = 1;
+    int names = x->size == 1 && x[1].size == 1, objects = 1, clauses = 1;
     for (int s = 0; s < 2; s++) {
         const Word *left = last_of(order, s, x + s), *right = first_of(order, s, x + !s);
+        clauses &= x[s].from[s] > 0 && is_conjunction(order->words[s][x[s].from[s] - 1]) &&
+                   has_between(left, right, JOINER_WORD) && x[s].size > 1 && is(left + 1, MARK);
         names &=
             right == left + 1 && is(left, NAME) && is(right, NAME) && is(left, PAIRED) && is(right, PAIRED);
         objects &= right == left + 2 && is(left + 1, ARTICLE) && has_content(first_of(order, s, x + s)) &&
                    has_content(right) && x[s].size <= 2 && x[s].from[s] > 0 &&
                    is(first_of(order, s, x + s) - 1, ARTICLE);
     }
-    return names || objects;
+    return names || objects || clauses;
 }
 
 /* Two words that each stand between the other's neighbours, however much else has moved. */

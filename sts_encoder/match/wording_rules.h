@@ -153,7 +153,7 @@ static int pair_variants(Judge *judge, Trial *trial) {
             if (is(y, PAIRED | MARK | NUMBER | CLITIC)) continue;
             if (is(x, KNOWN) && is(y, KNOWN) && ((x->flags | y->flags) & (NEGATION | RARE)) == NEGATION)
                 continue;
-            uint32_t member = x->flags >> CONTRAST_SHIFT;
+            uint32_t member = is(x, COURTESY) ? 0 : x->flags >> CONTRAST_SHIFT;
             int relation = member && member == y->flags >> CONTRAST_SHIFT ? INFLECTED : UNRELATED;
             if (!relation && (has_content(x) || has_content(y))) relation = relate(side[0], x, side[1], y);
             if (!relation) continue;
@@ -165,7 +165,9 @@ static int pair_variants(Judge *judge, Trial *trial) {
                 int s = y->letters > x->letters;
                 trial->negation[s] = s ? y : x, trial->negations += s ? -1 : 1;
             }
-            trial->reworded |= relation != MISSPELT, trial->order = MOVED; /* for all we know */
+            trial->reworded |=
+                relation != MISSPELT || (is(x, KNOWN) && is(y, KNOWN) && (is(x, NAME) || is(y, NAME))),
+                trial->order = MOVED; /* for all we know */
             /* A slip counts as the word that was meant. */
             Word *meant = is(y, KNOWN) && (!is(x, KNOWN) || is(x, RARE)) ? y : x, *other = meant == x ? y : x;
             if (relation == MISSPELT)
@@ -242,7 +244,10 @@ static int check_names_and_contrasts(Judge *judge, Trial *trial) {
         for (int j = 0; j < trial->left[1].count; j++) {
             const Word *x = trial->left[0].at[i], *y = trial->left[1].at[j];
             uint32_t group = x->flags >> CONTRAST_SHIFT >> 3;
-            if (group && group == y->flags >> CONTRAST_SHIFT >> 3 && in_one_slot(side[0], x, side[1], y))
+            int contrast =
+                group && group == y->flags >> CONTRAST_SHIFT >> 3 && (x->flags ^ y->flags) >> CONTRAST_SHIFT;
+            if (contrast && (in_one_slot(side[0], x, side[1], y) ||
+                             (is(x, COURTESY) && x == side[0].words && y == side[1].words)))
                 return refuse(judge, side, OPPOSED, x, y);
             int names = is(x, NAME) + is(y, NAME);
             if (!names || !has_content(x) || !has_content(y)) continue;

@@ -98,6 +98,9 @@ static int is_slip(Side a, const Word *x, Side b, const Word *y, const Overlap *
     } else if (is(x, NAME) && is(y, NAME) && beside_name(a, x) && beside_name(b, y))
         least = of_the_fingers ? 8 : 10;
     else least = is(meant, KNOWN) ? 7 : of_the_fingers || !(is(x, NAME) || is(y, NAME)) ? 6 : 8;
+    /* Two unknown terms with one letter changed are more often two terms: getname, setname. */
+    if (!is(meant, KNOWN) && is(meant, NAME) && o->longer == o->shorter && !of_the_fingers)
+        least = o->head > 2 ? 10 : LONGEST_WORD;
     /* People rarely get the first letter wrong, while names often differ there. */
     if (o->longer < least || (!o->head && o->longer < 7 && !of_the_fingers && !is(meant, GRAMMAR))) return 0;
     return count_slips(o->x.at, o->x.size, o->y.at, o->y.size, most) <= most;

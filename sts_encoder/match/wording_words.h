@@ -160,7 +160,8 @@ static void classify(const Lexicon *lexicon, Side side) {
         if (names && !is(word, KNOWN)) word->flags |= NAME;
         if (word->letters == 1 && *start < 128) word->flags |= after == '\'' ? GRAMMAR : NAME;
         int titled = (i && is(word - 1, TITLE)) || (i > 1 && is(word - 2, TITLE) && is(word - 1, MARK));
-        if (titled || before == '@' || after == '@' || memchr(start, '_', end - start))
+        int in_code = !is(word, KNOWN) && (after == '(' || among(before, "/#=."));
+        if (titled || in_code || before == '@' || after == '@' || memchr(start, '_', end - start))
             word->flags = (word->flags & ~LIGHT) | NAME | LITERAL;
     }
     mark_operators(side);

@@ -65,20 +65,20 @@ _CLASSES = {
         morning afternoon evening advance kind best warm many much lot again very help time good""",
     Class.TITLE: "mr mrs ms miss dr prof",
 }
-# In a group, one word in place of another says something else. "=" joins words that say the same.
+# In a group, one word in place of another says something else. "=" joins words that may say the
+# same. A group has at most eight members, and wording_order.h relies on the first.
 _CONTRASTS = """
+    if=whether unless because so=thus=therefore although=though before=until after=since during
     who=whom when where why how
     he=him=his=himself she=her=herself they=them=their i=me=you=we=us my=our your
-    to=into=onto from
+    to=into=onto=for=with from against
     on off
     in=inside=within out=outside
-    for=with against
-    before=until after=since during
     all=every=each=both some
     must may=might=can=could
     and or
     will=shall did=was=were=had
-    because so=thus=therefore although=though
+    hi=hello=hey=hiya=dear=greetings thanks=thank=regards=cheers=sincerely
 """
 # A pronoun is one word in all its cases, so that "I owe you" and "you owe me" trade places.
 _SAME = "i=me he=him she=her we=us they=them who=whom you=u are=r and=& vs=versus"
