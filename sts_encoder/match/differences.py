@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 import numpy as np
@@ -24,21 +24,36 @@ def differing_spans(a: str, b: str) -> tuple[list[Span], list[Span]]:
     >>> differing_spans("Send it to  Anna today", "send it to Ben today")
     ([(12, 16)], [(11, 14)])
     """
-    normal = [text.encode() for text in normalise(pa.array([a, b], pa.large_string())).to_pylist()]
-    x, y = (np.frombuffer(text, np.uint8) for text in normal)
+    return all_differing_spans([a], [b])[0]
+
+
+def all_differing_spans(a: Sequence[str], b: Sequence[str]) -> list[tuple[list[Span], list[Span]]]:
+    """`differing_spans` of each `a[i]` and `b[i]`, which is far quicker than a call for each."""
+    normal = normalise(pa.array([*a, *b], pa.large_string())).cast(pa.large_binary()).to_pylist()
+    found = []
+    for first, second, x, y in zip(a, b, normal[: len(a)], normal[len(a) :], strict=True):
+        changes = changed_bytes(x, y)
+        found.append(
+            (
+                original_spans(first, x, changes[:, 0].tolist()),
+                original_spans(second, y, changes[:, 1].tolist()),
+            )
+        )
+    return found
+
+
+def changed_bytes(a: bytes, b: bytes) -> np.ndarray:
+    """For each change between two normal forms, its start and end in either."""
+    x, y = np.frombuffer(a, np.uint8), np.frombuffer(b, np.uint8)
     changes = np.empty((min(len(x), len(y)) + 1, 2, 2), np.int64)
-    changes = changes[: _kernel.changed_words(x, len(x), y, len(y), changes)]
-    return (
-        original_spans(a, normal[0], changes[:, 0].tolist()),
-        original_spans(b, normal[1], changes[:, 1].tolist()),
-    )
+    return changes[: _kernel.changed_words(x, len(x), y, len(y), changes)]
 
 
 def original_spans(text: str, normal: bytes, spans: Iterable[Span]) -> list[Span]:
     """Turns spans of bytes in a text's normal form into its own characters. Empty spans are left out."""
     spans = [(start, end) for start, end in spans if start < end]
-    if not spans:
-        return []
+    if not spans or (text.isascii() and text.lower().encode() == normal):
+        return _merged(spans)
     # Normalising keeps the runs between spaces, though it may change their lengths.
     runs, normal_runs = [run.span() for run in re.finditer(r"\S+", text)], normal.split(b" ")
     starts = [0, *accumulate(len(run) + 1 for run in normal_runs)]
@@ -51,7 +66,11 @@ def original_spans(text: str, normal: bytes, spans: Iterable[Span]) -> list[Span
             return last if is_end else first
         return first + int(characters[offset] - before)
 
+    return _merged((place(start, False), place(end, True)) for start, end in spans)
+
+
+def _merged(spans: Iterable[Span]) -> list[Span]:
     merged: list[Span] = []
-    for start, end in ((place(start, False), place(end, True)) for start, end in spans):
+    for start, end in spans:
         merged.append((merged.pop()[0] if merged and start <= merged[-1][1] else start, end))
     return merged

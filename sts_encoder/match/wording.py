@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.match.differences import differing_spans, original_spans
+from sts_encoder.match.differences import changed_bytes, original_spans
 from sts_encoder.match.guard import guard_keys
 from sts_encoder.match.verifier import Evidence, Span, TextPairs, Verifier
 from sts_encoder.match.wording_words import Lexicon
@@ -107,17 +107,33 @@ class Wording(Verifier):
         return strengths
 
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
-        texts = normalise(pa.array([a, b], pa.large_string()))
-        places = self._judge(texts, np.array([0]), np.array([1]), 0)
-        if not len(places.found):
-            return None
-        weakest = int(places.values.argmin())
+        texts = pa.array([a, b], pa.large_string())
+        return self.explain_all(TextPairs(texts, np.array([0]), np.array([1]), np.float32([score])))[0]
+
+    def explain_all(self, pairs: TextPairs) -> list[Evidence | None]:
+        found: list[Evidence | None] = [None] * len(pairs)
+        if not len(pairs):
+            return found
+        texts = normalise(pairs.texts)
+        places, data = self._judge(texts, pairs.a, pairs.b, 0), string_buffers(texts)[0]
+        written, normal = pairs.texts.to_pylist(), texts.cast(pa.large_binary()).to_pylist()
+        order = np.argsort(places.values, kind="stable")
+        numbers, firsts = np.unique(places.found["pair"][order], return_index=True)
+        for pair, weakest in zip(numbers, order[firsts], strict=True):
+            a, b = pairs.a[pair], pairs.b[pair]
+            words = [data[start:end].tobytes() for start, end in places.replaced[weakest].tolist()]
+            found[pair] = self._evidence(
+                written[a], written[b], [normal[a], normal[b]], places, weakest, words
+            )
+        return found
+
+    def _evidence(
+        self, a: str, b: str, normal: list[bytes], places: _Places, weakest: int, replaced: list[bytes]
+    ) -> Evidence:
         place, value, rule = places.found[weakest], places.values[weakest], Finding(places.rules[weakest])
-        normal = [text.encode() for text in texts.to_pylist()]
         bytes_at = place["focus"].tolist()
         if rule == Finding.REPLACED:
-            for side, (start, end) in enumerate(places.replaced[weakest].tolist()):
-                word = b"".join(normal)[start:end]
+            for side, word in enumerate(replaced):
                 start = normal[side].index(word, bytes_at[side][0])
                 bytes_at[side] = [start, start + len(word)]
         if rule in (Finding.SCORED, Finding.UNSCORED, Finding.OTHER_NUMBER) or not place["focus"].any():
@@ -127,6 +143,10 @@ class Wording(Verifier):
         difference = _describe(a, b, spans)
         if rule in _REFUSALS:
             return Evidence(f"{_REFUSALS[rule].capitalize()}: {difference}.", *spans)
+        if rule == Finding.UNSCORED:
+            return Evidence(
+                f"They differ only in spelling, punctuation or courtesies, such as {difference}.", *spans
+            )
         standing = "meets" if value >= self.limit else "is below"
         return Evidence(
             f"The weakest difference, {difference}, scores {value:.3f}, which {standing} the threshold.",
@@ -231,13 +251,10 @@ def _joined(first: str | pa.Array, second: str | pa.Array) -> pa.Array:
 
 def _changes_within(a: str, b: str, normal: list[bytes], place: list[Span]) -> list[list[Span]]:
     """The differing words of one place, as characters of the whole texts."""
-    (a_start, a_end), (b_start, b_end) = (
-        (original_spans(text, normal[side], [place[side]]) or [(0, 0)])[0] for side, text in enumerate((a, b))
-    )
-    changes = differing_spans(a[a_start:a_end], b[b_start:b_end])
+    changes = changed_bytes(*(text[start:end] for text, (start, end) in zip(normal, place, strict=True)))
     return [
-        [(offset + start, offset + end) for start, end in spans]
-        for offset, spans in zip((a_start, b_start), changes, strict=True)
+        original_spans(text, normal[side], (changes[:, side] + place[side][0]).tolist())
+        for side, text in enumerate((a, b))
     ]
 
 
