@@ -14,7 +14,6 @@ import pyarrow.parquet as pq
 from benchmarks import harness
 
 CASES = 600
-LEAST_WORDS = 60
 MEMORY = "600MB"
 TOOLS = {
     "sts": "`--match overlap`",
@@ -105,9 +104,9 @@ def shares(names: Sequence[str], hits: Sequence[np.ndarray]) -> list[list[str]]:
     ]
 
 
-def reprints(articles: list[str], scratch: Path, rng: random.Random) -> str:
+def reprints(articles: list[str], least_words: int, scratch: Path, rng: random.Random) -> str:
     """Edited copies join all the articles. One is found if it ends in the same cluster as its source."""
-    long = [text for text in articles if len(text.split()) >= LEAST_WORDS]
+    long = [text for text in articles if len(text.split()) >= least_words]
     *sources, donors = np.array(rng.sample(long, CASES * (len(REPRINTS) + 2)), object).reshape(-1, CASES)
     added = [
         edit(text, rng) for edit, texts in zip(REPRINTS.values(), sources, strict=False) for text in texts
@@ -179,13 +178,14 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--only", choices=["quality", "speed"])
     parser.add_argument("--cores", type=int, default=0, help="for the timed runs; 0 is all")
+    parser.add_argument("--least-words", type=int, default=60, help="of the articles that are reprinted")
     parser.add_argument("--seed", type=int, default=0)
     options = parser.parse_args()
     bodies = pq.read_table(options.data / "corpora/news.parquet")["body"].drop_null()
     articles, rng = list(dict.fromkeys(bodies.to_pylist())), random.Random(options.seed)
     with tempfile.TemporaryDirectory() as scratch:
         if options.only != "speed":
-            print(reprints(articles, Path(scratch), rng), end="\n\n")
+            print(reprints(articles, options.least_words, Path(scratch), rng), end="\n\n")
             print(leaks(articles, options.data, Path(scratch), rng), end="\n\n")
         if options.only != "quality":
             print(speed(articles, Path(scratch), options.cores), harness.hardware(), sep="\n\n")

@@ -117,7 +117,7 @@ static int64_t mark_own(Text *t, const Lookup *listed, int64_t *places) {
         }
     int64_t size = 0;
     for (int64_t i = 0; i < t->count; i++) size += t->own[i] * size_of(t->words[i]);
-    t->own_size = t->runs ? size : 0;
+    t->own_size = size >= PASSAGE ? size : 0; /* a word or two would be found anywhere */
     return hits;
 }
 
@@ -398,7 +398,7 @@ static int64_t mark_found(Text *t, const Held *held) {
 
 /* The share of each `parts[i]` that is found in `holders[i]`; pairs with one holder should be adjacent.
  * `spans`, if given, takes the stretch of words in which the found own words most outweigh the others.
- * `marks`, if given, takes for each word of the last part 1 if it is found, plus 2 if it is its own. */
+ * `marks`, if given, takes for each word of the last part 1 if it is found, plus 2 if it counts. */
 int64_t measure(const Words *words, const Lookup *boilerplate, const int64_t *holders, const int64_t *parts,
                 int64_t count, float *shares, int64_t *spans, uint8_t *marks) {
     Text t;
@@ -409,7 +409,7 @@ int64_t measure(const Words *words, const Lookup *boilerplate, const int64_t *ho
         load(&t, words, parts[pair]), mark_own(&t, boilerplate, NULL);
         int64_t found = mark_found(&t, &held);
         shares[pair] = t.own_size ? (double)found / t.own_size : whole(&t) == held.whole;
-        for (int64_t i = 0; marks && i < t.count; i++) marks[i] = t.found[i] + 2 * t.own[i];
+        for (int64_t i = 0; marks && i < t.count; i++) marks[i] = t.found[i] + 2 * (t.own[i] && t.own_size);
         if (!spans) continue;
         spans[2 * pair] = spans[2 * pair + 1] = 0;
         for (int64_t i = 0, start = 0, sum = 0, best = 0; i < t.count; i++) {

@@ -1,7 +1,7 @@
 """`--match overlap`: the share of one text's words that lie in a run of four which the other text has too.
 
-Boilerplate counts neither for a text nor against it. A text that has nothing else, or that is shorter
-than six words, matches only its copies.
+Boilerplate counts neither for a text nor against it. A text with fewer than six other words matches
+only its copies.
 """
 
 import math
@@ -18,7 +18,7 @@ DEFAULT_OVERLAP = 0.7
 OVERLAP_VERSION = 1  # of the words and hashes, on which a stored list of boilerplate depends
 
 _NO_BOILERPLATE = Lookup(np.zeros(0, np.uint64))
-_FOUND, _OWN = 1, 2
+_FOUND, _COUNTED = 1, 2
 
 
 class Overlap(Verifier):
@@ -98,12 +98,12 @@ class Overlap(Verifier):
         part, holder = (
             ("the reference row", "this one") if self.reference else ("the second text", "the first")
         )
-        if len(marks) == 2 or not (marks & _OWN).any():
-            why = "is too short for n-grams" if len(marks) == 2 else "is all boilerplate"
+        if not (marks & _COUNTED).any():
+            why = "is too short for n-grams" if len(marks) == 2 else "is nearly all boilerplate"
             return Evidence(f"{part} {why}, and is {'a' if share else 'no'} copy of {holder}")
         # Rounded down, so that a refused pair never seems to meet the limit.
         reason = f"{math.floor(share * 1000 + 1e-3) / 10:g}% of {part} is found in {holder}"
-        if ignored := np.count_nonzero((marks & _OWN) == 0):
+        if ignored := np.count_nonzero((marks & _COUNTED) == 0):
             reason += f", leaving aside {ignored:,} words of boilerplate"
         reason += f"; --overlap asks for {self.limit * 100:.4g}%"
         split = words.offsets[1]
@@ -133,5 +133,5 @@ def _measure(
 
 def _stretches(marks: np.ndarray, bounds: np.ndarray) -> list[Span]:
     """The characters of each run of own words that were found."""
-    edges = np.flatnonzero(np.diff(marks == _FOUND | _OWN, prepend=False, append=False))
+    edges = np.flatnonzero(np.diff(marks == _FOUND | _COUNTED, prepend=False, append=False))
     return [(int(bounds[start, 0]), int(bounds[end - 1, 1])) for start, end in edges.reshape(-1, 2)]

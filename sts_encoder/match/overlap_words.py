@@ -88,7 +88,9 @@ def _split(texts: pa.Array, with_bounds: bool) -> tuple[np.ndarray, np.ndarray, 
     room = int(text_offsets[-1] - text_offsets[0]) // 2 + 3 * len(texts)
     hashes, offsets = np.empty(room, np.uint32), np.empty(len(texts) + 1, np.int64)
     bounds = np.zeros((room if with_bounds else 0, 2), np.int64)
-    tables = _characters(0x80 if data[text_offsets[0] :].max(initial=0) < 0x80 else 0x10000)
+    # The highest byte bounds the characters, and the whole table takes a tenth of a second to make.
+    highest = data[text_offsets[0] :].max(initial=0)
+    tables = _characters(0x80 if highest < 0x80 else 0x3000 if highest < 0xE3 else 0x10000)
     count = kernel.split_words(
         data, text_offsets, len(texts), *tables, hashes, offsets, bounds if with_bounds else None
     )

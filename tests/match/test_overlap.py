@@ -103,6 +103,15 @@ def test_a_frame_around_different_bodies_does_not_count(frame_words, body_words)
     assert f"{frame_words:,} words of boilerplate" in overlap.explain(*pages[:2], 0).reason
 
 
+def test_a_few_words_beside_boilerplate_match_only_their_copies():
+    rng = random.Random(8)
+    frame = prose(rng, 30)
+    overlap = Overlap(0.7, learn([f"{frame} {prose(rng, 15)}" for _ in range(20)]))
+    assert share(f"x {frame} the end", f"{frame} the end", overlap) == 0
+    assert share(f"{frame}: The end.", f"{frame} the end", overlap) == 1
+    assert "nearly all boilerplate" in overlap.explain(frame, f"{frame} the end", 0).reason
+
+
 def test_a_long_prompt_is_boilerplate_though_most_of_its_questions_are_short():
     rng = random.Random(7)
     prompt = prose(rng, 800)
