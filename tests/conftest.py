@@ -25,6 +25,20 @@ def encoder():
 
 
 @pytest.fixture
+def by_score(monkeypatch):
+    """For made-up vectors and words, which `--match wording` would read: the score and the guard decide."""
+    from sts_encoder.match.guard import Guard
+    from sts_encoder.pipeline.verifiers import VERIFIERS
+
+    wording = VERIFIERS["wording"]
+    monkeypatch.setitem(
+        VERIFIERS,
+        "wording",
+        lambda settings, encoder: Guard(encoder) if settings.guard else wording(settings, encoder),
+    )
+
+
+@pytest.fixture
 def sts(tmp_path):
     """Runs the real command in the test's folder and checks its exit status."""
 

@@ -12,6 +12,7 @@ import click
 
 from sts_encoder.cli import commands
 from sts_encoder.errors import InputError, RunError
+from sts_encoder.machine import cpu_quota, thread_count
 from sts_encoder.progress import printable
 
 
@@ -33,6 +34,9 @@ def sts() -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> NoReturn:
+    if cpu_quota():
+        # NumPy's BLAS sizes its pool when it is imported, and knows nothing of a container's quota.
+        os.environ.setdefault("OMP_NUM_THREADS", str(thread_count()))
     run(sts, arguments)
 
 

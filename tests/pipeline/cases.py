@@ -42,7 +42,7 @@ class Cases:
         return on_a_file
 
     @pytest.fixture
-    def run_on_points(self, run, encoder, tmp_path):
+    def run_on_points(self, run, encoder, tmp_path, by_score):
         def with_embeddings(table, points, **flags):
             return run(
                 table,

@@ -29,7 +29,15 @@ def test_any_table_or_list_will_do(kind, tmp_path, monkeypatch):
     assert result.removed.to_pylist() == [
         {"text": TEXTS[2], "id": 2, "kept_id": 0, "kept_text": TEXTS[0], "score": 1, "reason": "exact"}
     ]
-    assert result.clusters.schema.names == ["id", "cluster_id", "kept", "kept_id", "score", "reason"]
+    assert result.clusters.schema.names == [
+        "id",
+        "cluster_id",
+        "kept",
+        "kept_id",
+        "score",
+        "reason",
+        "cluster_size",
+    ]
     assert result.pairs.schema.names == ["id_a", "id_b", "score"]
     assert not list(tmp_path.iterdir())
     with pytest.raises(dataclasses.FrozenInstanceError):

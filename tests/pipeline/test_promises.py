@@ -35,7 +35,7 @@ def random_flags(seed):
 
 
 @pytest.fixture
-def run(encoder, tmp_path):
+def run(encoder, tmp_path, by_score):
     def on_points(table, points, **flags):
         return dedup(
             table, embeddings=write_embeddings(tmp_path / "vectors.parquet", encoder, table, points), **flags

@@ -99,7 +99,7 @@ def test_recluster_refuses_what_the_pairs_cannot_answer(cli, corpus):
 
 
 @pytest.fixture
-def chain(encoder, tmp_path):
+def chain(encoder, tmp_path, by_score):
     """Three texts in a chain, a copy of the first, a blank, and a text with a number."""
     points = {word(0): [0], word(1): [1], word(2): [2], "order 7": [0]}
     table = numbered([word(0), word(1), word(2), word(0).upper(), None, "order 7"])

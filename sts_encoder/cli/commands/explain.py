@@ -5,12 +5,14 @@ import click
 @click.command("explain", context_settings={"ignore_unknown_options": True})
 @click.argument("run")
 @click.argument("row_id", metavar="ID")
-def command(run: str, row_id: str) -> None:
-    """Say why a row was removed or kept.
+@click.argument("other_id", metavar="[ID]", required=False)
+@click.option("--model", metavar="DIR", help="The run's model, if it has moved.")
+def command(run: str, row_id: str, other_id: str | None, model: str | None) -> None:
+    """Say why a row was removed or kept, or why two rows were or were not merged.
 
     RUN is the output folder of sts dedup.
     """
     from sts_encoder.pipeline.explain import explain
     from sts_encoder.pipeline.saved import SavedRun
 
-    click.echo("\n".join(explain(SavedRun.open(run), row_id)))
+    click.echo("\n".join(explain(SavedRun.open(run), row_id, other_id, model)))
