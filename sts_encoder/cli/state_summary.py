@@ -28,6 +28,7 @@ def run_lines(run: Mapping[str, Any]) -> Iterator[str]:
 
 def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
     settings = info["settings"]
+    limit = "overlap" if settings["match"] == "overlap" else "threshold"
     recall = info["estimated_recall"]
     facts = {
         "state": f"{info['path']}, format version {info['format_version']}, all checksums right",
@@ -36,8 +37,7 @@ def info_lines(info: Mapping[str, Any]) -> Iterator[str]:
         "outdated": info["outdated_entries"]
         and f"{info['outdated_entries']:,} entries, which compact erases",
         "model": info["model_fingerprint"],
-        "threshold": settings["threshold"]
-        and f"{settings['threshold']:g}" + ", every pair compared" * settings["exact"],
+        limit: f"{(settings | settings['options'])[limit]:g}" + ", every pair compared" * settings["exact"],
         "match": settings["match"],
         "options": ", ".join(f"{name}={each}" for name, each in settings["options"].items() if each),
         "keep": settings["keep"],

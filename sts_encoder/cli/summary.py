@@ -37,7 +37,11 @@ def _totals(run: Mapping[str, Any]) -> Iterator[str]:
         f"{run['reasons'][name]:,} {words}" for name, words in _REMOVALS.items() if run["reasons"][name]
     ]
     if reasons:
-        yield f"Removed {', '.join(reasons)}, at threshold {run['threshold']:g}"
+        overlap = run["settings"].get("overlap")
+        limit = f"overlap {overlap:g}" if overlap else f"threshold {run['threshold']:g}"
+        yield f"Removed {', '.join(reasons)}, at {limit}"
+    if (leaked := run.get("reference_leaked")) is not None and (rows := run["reference_rows"]):
+        yield f"The input holds {leaked:,} of the reference's {rows:,} rows ({leaked / rows:.1%})"
     if run["estimated_recall"] is not None:
         yield f"Estimated recall {run['estimated_recall']:.3f}, from {run['recall_pairs']:,} sampled pairs"
 

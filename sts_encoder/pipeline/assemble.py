@@ -8,6 +8,7 @@ import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus
 from sts_encoder.machine import map_on_threads
+from sts_encoder.match.overlap import Overlap
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.borderline import Borderline
@@ -23,6 +24,7 @@ from sts_encoder.pipeline.decisions import (
     spare_copies,
     verifier_columns,
 )
+from sts_encoder.pipeline.documents import rare_clusters
 from sts_encoder.pipeline.linkage import Linked
 from sts_encoder.pipeline.outcome import Outcome, Search, TextsOf
 from sts_encoder.pipeline.report_data import shown_pairs
@@ -31,6 +33,7 @@ from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.report import Pair
 
 SPARE_PAIRS = "spare_pairs"
+BOILERPLATE = "boilerplate"
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,9 @@ def build_outcome(
     decisions = decide(distinct.rows, distinct.of_row, linked.links, leaks)
     if settings.only_against:
         decisions = spare_copies(decisions)
+    if settings.min_count:
+        documents = corpus.source.read(["document_id"]).column(0)
+        decisions = spare_copies(decisions, rare_clusters(decisions.keeper, documents, settings.min_count))
     clusters = clusters_table(corpus.ids, decisions, settings.linkage, reference and reference.ids)
     if settings.unit == "sentence":
         clusters = with_places(clusters, corpus)
@@ -83,7 +89,8 @@ def with_verifier(outcome: Outcome, texts: TextStore, verifier: Verifier) -> Out
         added = pa.concat_tables(map_on_threads(columns, spans))
         for name in added.schema.names:
             clusters = clusters.append_column(name, added[name])
-    return replace(outcome, clusters=clusters, verifier=verifier)
+    learnt = {BOILERPLATE: pa.table(verifier.stored())} if isinstance(verifier, Overlap) else {}
+    return replace(outcome, clusters=clusters, verifier=verifier, more_tables=outcome.more_tables | learnt)
 
 
 def with_borderline(outcome: Outcome, borderline: Borderline, input_rows: np.ndarray, guard: bool) -> Outcome:

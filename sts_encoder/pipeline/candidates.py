@@ -7,10 +7,12 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.match.overlap import Overlap
 from sts_encoder.neighbours import Pairs, Rows, cross_join, exact_nearest
 from sts_encoder.neighbours.join import Truth
 from sts_encoder.pipeline import crowds
 from sts_encoder.pipeline.context import Context
+from sts_encoder.pipeline.fingerprints_proposer import ByOverlap
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.pipeline.stages import Found
 from sts_encoder.pipeline.text_set import TextSet
@@ -102,4 +104,6 @@ class ByCopy:
 
 
 def proposer_for(context: Context) -> Proposer:
+    if isinstance(context.verifier, Overlap):
+        return ByOverlap(context, context.verifier)
     return ByVector(context) if context.settings.needs_model else ByCopy()

@@ -54,12 +54,13 @@ def decide(rows: np.ndarray, of_row: np.ndarray, links: Links, leaks: Pairs | No
     return Decisions(reason, keeper, spread(scores, 1), via, reference)
 
 
-def spare_copies(decisions: Decisions) -> Decisions:
-    """For `--only-against`: rows that match no reference row all stay, even exact copies."""
-    stays = decisions.reason != REFERENCE
+def spare_copies(decisions: Decisions, among: np.ndarray | bool = True) -> Decisions:
+    """For `--only-against` and `--min-count`: these rows stay, even copies, unless they leaked."""
+    stays = (decisions.reason != REFERENCE) & among
     reason = np.where(stays & (decisions.reason != EMPTY), UNIQUE, decisions.reason).astype(np.int8)
-    keeper = np.where(stays, np.arange(len(stays)), NO_ROW)
-    return Decisions(reason, keeper, decisions.score, np.full(len(stays), NO_ROW), decisions.reference)
+    keeper = np.where(stays, np.arange(len(stays)), decisions.keeper)
+    score, via = np.where(stays, np.float32(1), decisions.score), np.where(stays, NO_ROW, decisions.via)
+    return Decisions(reason, keeper, score, via, decisions.reference)
 
 
 def clusters_table(

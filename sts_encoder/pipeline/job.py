@@ -68,6 +68,8 @@ class Job:
         """Sorts flat keywords into place, None meaning not given, and reports all problems in one line."""
         flags = {name: value for name, value in flags.items() if value is not None}
         given = frozenset(flags)
+        if flags.get("match") == "overlap":
+            flags.setdefault("keep", "longest")
         for name in given & _REPEATABLE:
             flags[name] = as_names(flags[name], as_flag(name))
 

@@ -3,12 +3,15 @@
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
+
 from sts_encoder.io import Corpus
 from sts_encoder.pipeline.assemble import Reference, build_outcome, with_borderline
 from sts_encoder.pipeline.candidates import Proposer, proposer_for
 from sts_encoder.pipeline.collapse import Distinct, collapse
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.engine import LocalEngine
+from sts_encoder.pipeline.fingerprints_proposer import ByOverlap
 from sts_encoder.pipeline.job import Job
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.outcome import Outcome
@@ -39,10 +42,13 @@ def run_local(job: Job, progress: Progress) -> Report:
     with output.staged() as folder:
         budget = Budget(job.memory, folder.parent)
         context = Context(settings, encoder, verifier, budget, progress, reference is not None)
+        documents = corpus if settings.unit == "sentence" else None
         corpus = _units(corpus, folder / "rejects.csv", context)
         reference = reference and _units(reference, folder / "reference-rejects.csv", context)
         outcome = CorpusRun(context, proposer_for(context), corpus, reference, job.embeddings).outcome()
-        return write_run(folder, corpus, outcome, description, job.destination, progress, job.max_removed)
+        return write_run(
+            folder, corpus, outcome, description, job.destination, progress, job.max_removed, documents
+        )
 
 
 def _units(corpus: Corpus, rejects: Path, context: Context) -> Corpus:
@@ -77,7 +83,7 @@ class CorpusRun(LocalEngine):
         context = self.context
         self.distinct = collapse(self.corpus, self.settings, context.budget.scratch, self.progress)
         texts = self.distinct.as_set()
-        warn_of_language(texts, context.encoder, self.progress)
+        warn_of_language(texts, context)
         if self._embeddings is None:
             return texts
         vectors = context.budget.vectors(len(texts), context.model.dimensions)
@@ -89,12 +95,17 @@ class CorpusRun(LocalEngine):
             return None
         in_order = Settings(match=self.settings.match)
         distinct = collapse(self._against, in_order, self.context.budget.scratch, self.progress)
+        self._reference_texts = distinct.of_row
         self.reference = Reference(self._against.ids, distinct.texts, distinct.rows)
         return self.encode(distinct.as_set())
 
     def outcome(self) -> Outcome:
         judged = run_stages(self)
+        search = judged.search
+        if isinstance(self.proposer, ByOverlap) and self.reference is not None:
+            is_leaked = np.isin(self._reference_texts, self.proposer.leaked)
+            search = replace(search, reference_leaked=int(is_leaked.sum()), reference_rows=len(is_leaked))
         outcome = build_outcome(
-            self.corpus, self.distinct, judged.linked, self.reference, judged.search, self.context
+            self.corpus, self.distinct, judged.linked, self.reference, search, self.context
         )
         return with_borderline(outcome, judged.borderline, self.distinct.rows, self.settings.guard)

@@ -12,6 +12,7 @@ import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus, TableWriter, take_rows
 from sts_encoder.machine import map_on_threads
+from sts_encoder.pipeline.documents import cut_corpus
 from sts_encoder.pipeline.job import Destination
 from sts_encoder.pipeline.outcome import Outcome
 from sts_encoder.pipeline.report_data import gather_report
@@ -31,6 +32,7 @@ def write_run(
     destination: Destination,
     progress: Progress,
     max_removed: float | None = None,
+    documents: Corpus | None = None,
 ) -> Report:
     """Fills an empty folder. `description` is `describe_job`'s, plus anything else for run.json."""
     reasons = {
@@ -42,6 +44,11 @@ def write_run(
     with progress.stage("write", corpus.num_rows) as advance, ThreadPoolExecutor(1) as beside:
         tables = beside.submit(_write_tables, folder, outcome, destination)
         escaped = _write_rows(folder, corpus, outcome, destination, advance) + tables.result()
+        if documents is not None:
+            with _Table(folder / "documents", documents.source.schema, destination) as table:
+                for batch in cut_corpus(documents, outcome.clusters):
+                    table.write(batch)
+            escaped += table.escaped_cells
         report = gather_report(run | {"escaped_cells": escaped}, outcome)
     if escaped:
         progress.warn(

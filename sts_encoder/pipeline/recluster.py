@@ -41,13 +41,18 @@ def recluster(
         )
     output = destination.folder(run.location.name, [run.location, *_original_inputs(run), model])
     description = {name: value for name, value in run.summary.items() if name != "state"} | {
-        "threshold": settings.threshold,
+        "threshold": settings.floor,
         "settings": stored | changes | {"output_format": destination.output_format},
         "output": output.location.label,
         "reclustered_from": run.location.label,
     }
     if stored.get("state"):
         description["settings"] |= {"against": stored["state"], "state": None}
+        description["reference_is_state"] = True
+    if settings.unit == "sentence":
+        progress.warn(
+            "documents.parquet needs the input, so it is not written: for that, run sts dedup again"
+        )
     encoder, has_reference = run.model(model), bool(stored.get("against") or stored.get("state"))
     with output.staged() as folder:
         verifier, budget = run.verifier(settings, encoder), Budget(None, folder.parent)
@@ -58,6 +63,8 @@ def recluster(
 def _obstacles(run: SavedRun, settings: Settings, saved_pairs_only: bool) -> Iterator[str]:
     if settings.floor < (old := run.settings.floor):
         yield f"{run.location} saved only the pairs at or above {old:g}: give that or more, or {AGAIN}"
+    if settings.overlap and settings.overlap < (old := run.settings.overlap or 0):
+        yield f"{run.location} was made with --overlap {old:g}: give that or more, or {AGAIN}"
     if saved_pairs_only:
         return
     if run.summary["settings"].get("state"):

@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from sts_encoder.errors import InputError
 from sts_encoder.io import Corpus, open_source
+from sts_encoder.match.overlap import Overlap
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.assemble import SPARE_PAIRS, Reference
 from sts_encoder.pipeline.borderline import Borderline, best_pairs
@@ -16,6 +17,7 @@ from sts_encoder.pipeline.candidates import Candidates
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.decisions import strength_column
 from sts_encoder.pipeline.engine import Judged, Listed
+from sts_encoder.pipeline.fingerprints_proposer import ByOverlap
 from sts_encoder.pipeline.local import CorpusRun
 from sts_encoder.pipeline.order import comparable
 from sts_encoder.pipeline.outcome import Search
@@ -58,6 +60,8 @@ class Replay(CorpusRun):
         search = Search(**{each.name: run.summary.get(each.name, each.default) for each in fields(Search)})
         if self.settings.threshold != run.settings.threshold:
             search = replace(search, guard_refusals=None, guard_refusal_share=None)
+        if self.settings.overlap != run.settings.overlap:
+            search = replace(search, reference_leaked=None)
         pairs = self.saved_pairs
         is_close = self.meets_threshold(pairs)
         is_refused = is_close & ~self.verifier.passes(Matches.of(pairs).strength)
@@ -119,6 +123,10 @@ class _Saved:
         return texts
 
     def within(self, texts: TextSet) -> Candidates:
+        context = self._replay.context
+        if isinstance(context.verifier, Overlap):
+            # An overlap has a direction, and a large cluster lists few of its pairs. Searching is cheap.
+            return ByOverlap(context, context.verifier).within(texts)
         return self._close(self._replay.saved_pairs)
 
     def nearest(self, queries: TextSet, base: TextSet, depth: int, exact: bool) -> Candidates:

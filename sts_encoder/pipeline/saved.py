@@ -10,7 +10,9 @@ from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location, ReadOptions, Source, TextColumns, open_source
 from sts_encoder.match.guard import Guard
+from sts_encoder.match.overlap import Overlap
 from sts_encoder.match.verifier import Verifier
+from sts_encoder.pipeline.assemble import BOILERPLATE
 from sts_encoder.pipeline.job import RUN_FILE
 from sts_encoder.pipeline.sentences import sentence_text
 from sts_encoder.pipeline.settings import Settings
@@ -89,7 +91,13 @@ class SavedRun:
         """A run from before `--match` goes on being judged as it was: by its score and the guard."""
         if encoder is not None and settings.guard and "match" not in self.summary["settings"]:
             return Guard(encoder)
-        return build_verifier(settings, encoder)
+        verifier = build_verifier(settings, encoder)
+        if isinstance(verifier, Overlap):
+            verifier.restore(self.table(BOILERPLATE).read())
+            # A state's keepers stand in for a reference, but rows were found in them, not they in rows.
+            if self.summary["settings"].get("state") or self.summary.get("reference_is_state"):
+                verifier.against = verifier
+        return verifier
 
     def has_table(self, name: str) -> bool:
         return (self.location / f"{name}.parquet").exists()

@@ -26,6 +26,8 @@ class Settings:
     guard: bool = True
     group_by: tuple[str, ...] = ()
     only_against: bool = False
+    overlap: float | None = None
+    min_count: int | None = None
 
     @classmethod
     def from_stored(cls, flags: Mapping[str, Any]) -> Self:
@@ -65,6 +67,13 @@ class Settings:
             yield f"--keep is {self.keep!r}: use first, longest, min:COLUMN or max:COLUMN"
         yield from choice_problems("--linkage", self.linkage, LINKAGES)
         yield from choice_problems("--unit", self.unit, UNITS)
+        yield from share_problems("--overlap", self.overlap)
+        if self.overlap is not None and self.match != "overlap":
+            yield "--overlap needs --match overlap: add that, or leave it out"
+        if self.min_count is not None and self.unit != "sentence":
+            yield "--min-count needs --unit sentence: add that, or leave it out"
+        if self.min_count is not None and not (type(self.min_count) is int and self.min_count > 0):
+            yield f"--min-count is {self.min_count!r}: give a number of documents, 1 or more"
 
 
 def as_flag(keyword: str) -> str:

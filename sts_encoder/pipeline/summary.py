@@ -39,7 +39,7 @@ def describe_job(job: Job, corpus: Corpus, encoder: Encoder | None, output: str)
         "format_version": RUN_FORMAT_VERSION,
         "input": _label(job.data),
         "output": output,
-        "threshold": job.settings.threshold,
+        "threshold": job.settings.floor,
         "model_fingerprint": encoder and encoder.fingerprint,
         "kernel": variant(),
         "settings": settings,

@@ -5,14 +5,12 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import read_embeddings
 from sts_encoder.machine import map_on_threads
 from sts_encoder.neighbours import pair_scores
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import spans_of
-from sts_encoder.progress import Progress
 from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import normalise
 
@@ -58,12 +56,22 @@ def score_pairs(texts: TextSet, a: np.ndarray, base: TextSet, b: np.ndarray, con
         needed, places = np.unique(numbers, return_inverse=True)
         return encode_texts(texts.subset(needed) or texts, context), places
 
-    return pair_scores(*side(texts, a), *side(base, b)) if len(a) else np.zeros(0, np.float32)
+    if not len(a):
+        return np.zeros(0, np.float32)
+    if texts.shares_numbers(base):
+        vectors, places = side(texts, np.concatenate([a, b]))
+        return pair_scores(vectors, places[: len(a)], vectors, places[len(a) :])
+    return pair_scores(*side(texts, a), *side(base, b))
 
 
-def warn_of_language(texts: TextSet, encoder: Encoder | None, progress: Progress) -> None:
+def warn_of_language(texts: TextSet, context: Context) -> None:
     """Judges by the texts with the lowest hashes, a sample that row order cannot change."""
-    if encoder is None or not (count := min(len(texts), _LANGUAGE_SAMPLE)):
+    encoder, progress = context.encoder, context.progress
+    if (
+        encoder is None
+        or context.settings.match == "overlap"
+        or not (count := min(len(texts), _LANGUAGE_SAMPLE))
+    ):
         return
     sample = next(_batches(texts.subset(np.argpartition(texts.hashes, count - 1)[:count]) or texts))
     if warning := encoder.language_warning(normalise(texts.texts(sample))):

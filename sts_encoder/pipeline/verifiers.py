@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.match.identical import Identical
+from sts_encoder.match.overlap import DEFAULT_OVERLAP, Overlap
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.match.wording import Wording
 from sts_encoder.pipeline.settings import Settings, as_flag, choice_problems
@@ -14,9 +15,13 @@ def _wording(settings: Settings, encoder: Encoder) -> Verifier:
     return Wording(encoder, settings.floor) if settings.guard else Verifier()
 
 
+def _overlap(settings: Settings, _: Encoder) -> Verifier:
+    return Overlap(settings.overlap or DEFAULT_OVERLAP)
+
+
 # Those that read texts with a model. Each is built from plain values, so that an executor can build it too.
-VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording}
-_UNUSED_BY = {"threshold": {"identical"}, "embeddings": {"identical"}}
+VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording, "overlap": _overlap}
+_UNUSED_BY = {"threshold": {"identical", "overlap"}, "embeddings": {"identical"}}
 
 
 def build_verifier(settings: Settings, encoder: Encoder | None) -> Verifier:
@@ -25,6 +30,8 @@ def build_verifier(settings: Settings, encoder: Encoder | None) -> Verifier:
 
 def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
     """The settings with those filled in that depend on the model or on `match`."""
+    if settings.match == "overlap":
+        return replace(settings, overlap=float(settings.overlap or DEFAULT_OVERLAP), guard=False)
     default = 1.0 if encoder is None else encoder.threshold
     return replace(settings, threshold=float(settings.threshold or default))
 

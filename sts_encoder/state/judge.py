@@ -7,8 +7,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.encoder.embeddings import usable_embeddings
+from sts_encoder.match.overlap import Overlap
 from sts_encoder.pipeline.borderline import Borderline
-from sts_encoder.pipeline.candidates import ByCopy
+from sts_encoder.pipeline.candidates import ByVector, proposer_for
 from sts_encoder.pipeline.collapse import first_copies
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.engine import LocalEngine
@@ -22,7 +23,7 @@ from sts_encoder.pipeline.vectors import encode_texts, load_vectors
 from sts_encoder.pipeline.verifiers import build_verifier
 from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
-from sts_encoder.state.keepers import Keepers, KeeperSearch
+from sts_encoder.state.keepers import Keepers, KeeperSearch, StoredTexts
 from sts_encoder.state.log import ABSENT
 from sts_encoder.state.pending import BLANK_HASH, Pending, same_texts
 from sts_encoder.state.rules import settings_of
@@ -44,6 +45,8 @@ class Means:
     def context(self, state: State) -> Context:
         settings = replace(settings_of(state.manifest.rules), exact=self.exact)
         verifier = build_verifier(settings, state.encoder)
+        if isinstance(verifier, Overlap) and state.boilerplate is not None:
+            verifier.restore(state.boilerplate)
         return Context(settings, state.encoder, verifier, self.budget, self.progress, workers=self.workers)
 
 
@@ -74,6 +77,7 @@ class Judgement:
     borderline: Borderline
     search: Search
     found: dict[str, int]
+    boilerplate: pa.RecordBatch | None
 
 
 def judge(state: State, standing: np.ndarray, pending: Pending, means: Means) -> Judgement:
@@ -91,11 +95,13 @@ def judge(state: State, standing: np.ndarray, pending: Pending, means: Means) ->
     texts = TextSet(pending.texts, novel, hashes[novel], groups[novel])
     run = _StateRun(state, standing, _with_vectors(texts, state, pending, context, means.embeddings), context)
     judged = run_stages(run)
-    verdicts.set(novel, *_fates(serials[novel], judged.linked, run.keepers.serials))
+    verdicts.set(novel, *_fates(serials[novel], judged.linked, run.held.rows))
     copies = originals != order
     verdicts.set_copies(order[copies], *(each[originals[copies]] for each in vars(verdicts).values()))
     search = replace(judged.search, pairs_thinned=True)
-    return Judgement(verdicts, run.texts, judged.borderline, search, run.stored.found)
+    verifier = context.verifier
+    learnt = verifier.stored() if isinstance(verifier, Overlap) and verifier.boilerplate is not None else None
+    return Judgement(verdicts, run.texts, judged.borderline, search, run.stored.found, learnt)
 
 
 class _StateRun(LocalEngine):
@@ -103,9 +109,11 @@ class _StateRun(LocalEngine):
 
     def __init__(self, state: State, standing: np.ndarray, texts: TextSet, context: Context) -> None:
         positions = np.flatnonzero(state.live_keepers & standing[state.keepers.serial])
-        self.keepers, self.texts = Keepers.at(state.keepers, positions), texts
-        self.stored = KeeperSearch(context, state, self.keepers)
-        super().__init__(context, self.stored if context.settings.needs_model else ByCopy())
+        self.stored = KeeperSearch(context, state, Keepers.at(state.keepers, positions))
+        self.texts, self.held, proposer = texts, self.stored.texts, proposer_for(context)
+        if isinstance(context.verifier, Overlap):
+            self.held = _kept_texts(state, standing)
+        super().__init__(context, self.stored if isinstance(proposer, ByVector) else proposer)
 
     def collapse(self) -> TextSet:
         return self.texts
@@ -115,7 +123,16 @@ class _StateRun(LocalEngine):
         return self.texts
 
     def kept(self) -> TextSet | None:
-        return self.stored.texts if len(self.texts) and len(self.stored.texts) else None
+        return self.held if len(self.texts) and len(self.held) else None
+
+
+def _kept_texts(state: State, standing: np.ndarray) -> TextSet:
+    """The keepers of a state that stores no vectors, oldest first."""
+    rows = state.rows
+    entries = np.flatnonzero(state.live_rows & standing[rows.serial] & (rows.numbers("verdict") == KEPT))
+    entries = entries[np.argsort(rows.serial[entries])]
+    hashes, groups = (rows.numbers(name)[entries] for name in ("hash", "group"))
+    return TextSet(StoredTexts(state), rows.serial[entries], hashes, groups)
 
 
 def _fates(own: np.ndarray, linked: Linked, keepers: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -146,8 +163,10 @@ def _with_vectors(
     texts: TextSet, state: State, pending: Pending, context: Context, embeddings: PathLike | None
 ) -> TextSet:
     """From `--embeddings`, if given. Stored rows that are judged again come first, and need not be in them."""
-    if state.encoder is None or not (
-        path := usable_embeddings(embeddings, state.encoder, context.progress.warn)
+    if (
+        state.encoder is None
+        or context.settings.match == "overlap"
+        or not (path := usable_embeddings(embeddings, state.encoder, context.progress.warn))
     ):
         return texts
     vectors = context.budget.vectors(len(texts), state.encoder.dimensions)

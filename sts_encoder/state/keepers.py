@@ -90,7 +90,7 @@ class Keepers:
 
 
 @dataclass(frozen=True)
-class _StoredTexts:
+class StoredTexts:
     """By serial."""
 
     state: State
@@ -116,7 +116,7 @@ class KeeperSearch(ByVector):
         # Their keys hold their groups already.
         groups = np.zeros_like(rows.keys)
         self.texts = TextSet(
-            _StoredTexts(state), keepers.serials, rows.hashes, groups, rows.keys, rows.vectors
+            StoredTexts(state), keepers.serials, rows.hashes, groups, rows.keys, rows.vectors
         )
 
     def search(self, queries: Rows, base: TextSet, k: int, exact: bool, truth: Truth) -> tuple[Pairs, Search]:

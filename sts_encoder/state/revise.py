@@ -43,6 +43,7 @@ def revise(state: State, arrivals: Arrivals, forgotten: np.ndarray, request: str
         rows=state.rows.extended(pa.record_batch(rows, schema=state.rows.schema), serials),
         keepers=state.keepers.extended(_keeper_entries(state, pending, judgement), serials),
         erased=forgotten,
+        boilerplate=judgement.boilerplate,
     )
     changes = _changes(state, revised, forgotten, edited, dependants)
     revised = with_fit_cells(replace(revised, changes=changes), means.progress)

@@ -121,7 +121,7 @@ def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judge
     # An empty file lacks the columns that --keep and --group-by name.
     settings = job.settings if corpus.num_rows else Settings(job.settings.match)
     distinct = collapse(corpus, settings, means.budget.scratch, progress)
-    warn_of_language(distinct.as_set(), state.encoder, progress)
+    warn_of_language(distinct.as_set(), means.context(state))
     with progress.stage("recognise"):
         intake = take_in(state, corpus, distinct)
     forgotten = _missing(state, intake, job, corpus, progress)
@@ -194,6 +194,6 @@ def _write_output(
     changes = judged.state.changes
     *ids, causes = changes.columns
     table = pa.table([*(typed_like(each, corpus.ids) for each in ids), causes], changes.schema.names)
-    outcome = replace(judged.outcome, more_tables={"changes": table})
+    outcome = replace(judged.outcome, more_tables=judged.outcome.more_tables | {"changes": table})
     description = describe_job(job, corpus, judged.state.encoder, label) | {"state": judged.summary()}
     return write_run(staged, corpus, outcome, description, job.destination, progress, job.max_removed)

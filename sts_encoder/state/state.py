@@ -27,6 +27,7 @@ class State:
     cells: Cells | None
     changes: pa.RecordBatch
     erased: np.ndarray
+    boilerplate: pa.RecordBatch | None = None  # under --match overlap, from the first texts judged
 
     @classmethod
     def begin(cls, rules: Rules, encoder: Encoder | None) -> Self:
@@ -62,6 +63,7 @@ class State:
             rows=log("rows", rows_schema(id_type)),
             keepers=log("keepers", state.keepers.schema),
             cells=cells_of(cells[0]) if cells else None,
+            boilerplate=next(map(folder.read, manifest.names("boilerplate")), None),
             changes=changes[0] if changes else no_changes(id_type),
         )
 
@@ -111,6 +113,8 @@ class State:
             names += log.save(partial(folder.write, kind), live, is_doomed[log.serial])
         if self.cells is not None:
             names += self.manifest.names("cells") or [folder.write("cells", cells_batch(self.cells))]
+        if self.boilerplate is not None:
+            names += self.manifest.names("boilerplate") or [folder.write("boilerplate", self.boilerplate)]
         if len(self.changes):
             names.append(folder.write("changes", self.changes))
         return folder.with_files(self.manifest, names)

@@ -11,7 +11,7 @@ from sts_encoder.cli import options
 @options.corpus
 @click.option(
     "--match",
-    metavar="[identical|wording]",
+    metavar="[identical|wording|overlap]",
     help="What makes two rows duplicates.  [default: wording]",
 )
 @options.model
@@ -21,7 +21,17 @@ from sts_encoder.cli import options
     metavar="SCORE",
     help="The score, up to 1, from which texts match.  [default: the model's]",
 )
-@click.option("--keep", metavar="RULE", help="first, longest, min:COLUMN or max:COLUMN.  [default: first]")
+@click.option(
+    "--overlap",
+    type=float,
+    metavar="SHARE",
+    help="With --match overlap: how much of a row must be found in another.  [default: 0.7]",
+)
+@click.option(
+    "--keep",
+    metavar="RULE",
+    help="first, longest, min:COLUMN or max:COLUMN.  [default: first; longest for overlap]",
+)
 @click.option(
     "--linkage",
     metavar="[keeper|connected]",
@@ -29,6 +39,9 @@ from sts_encoder.cli import options
 )
 @click.option(
     "--unit", metavar="[row|sentence]", help="Compare whole rows or their sentences.  [default: row]"
+)
+@click.option(
+    "--min-count", type=int, metavar="N", help="Remove only the sentences found in N or more documents."
 )
 @click.option("--exact", is_flag=True, help="Compare every pair: certain, but quadratic.")
 @click.option(

@@ -11,6 +11,7 @@ from sts_encoder.cli import options
 @click.option(
     "--threshold", type=float, metavar="SCORE", help="At least the run's own.  [default: the run's]"
 )
+@click.option("--overlap", type=float, metavar="SHARE", help="At least the run's own.  [default: the run's]")
 @click.option(
     "--keep", metavar="RULE", help="first, longest, min:COLUMN or max:COLUMN.  [default: the run's]"
 )
