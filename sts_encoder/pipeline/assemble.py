@@ -9,7 +9,6 @@ import pyarrow.compute as pc
 from sts_encoder.io import Corpus
 from sts_encoder.machine import map_on_threads
 from sts_encoder.match.overlap import Overlap
-from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.borderline import Borderline
 from sts_encoder.pipeline.collapse import Distinct
@@ -30,6 +29,7 @@ from sts_encoder.pipeline.outcome import Outcome, Search, TextsOf
 from sts_encoder.pipeline.report_data import shown_pairs
 from sts_encoder.pipeline.sentences import with_places
 from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.verdicts_file import VERDICTS
 from sts_encoder.report import Pair
 
 SPARE_PAIRS = "spare_pairs"
@@ -73,12 +73,12 @@ def build_outcome(
         search,
         more_tables={SPARE_PAIRS: pairs_table(ids, linked.spare, verifier)} if has_spare else {},
     )
-    return with_verifier(outcome, distinct.texts, verifier)
+    return with_verifier(outcome, distinct.texts, context)
 
 
-def with_verifier(outcome: Outcome, texts: TextStore, verifier: Verifier) -> Outcome:
-    """Adds the verifier, which the report asks for its reasons, and its columns."""
-    clusters = outcome.clusters
+def with_verifier(outcome: Outcome, texts: TextStore, context: Context) -> Outcome:
+    """Adds the verifier, which the report asks for its reasons, its columns, and what a later command needs of it."""
+    clusters, verifier = outcome.clusters, context.verifier
 
     def columns(span: slice) -> pa.Table:
         rows, some = np.arange(span.start, span.stop), clusters[span]
@@ -90,6 +90,7 @@ def with_verifier(outcome: Outcome, texts: TextStore, verifier: Verifier) -> Out
         for name in added.schema.names:
             clusters = clusters.append_column(name, added[name])
     learnt = {BOILERPLATE: pa.table(verifier.stored())} if isinstance(verifier, Overlap) else {}
+    learnt |= {VERDICTS: pa.table(context.verdicts.stored())} if context.verdicts else {}
     return replace(outcome, clusters=clusters, verifier=verifier, more_tables=outcome.more_tables | learnt)
 
 

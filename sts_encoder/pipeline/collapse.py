@@ -1,6 +1,6 @@
 """Exact copies: rows of one group whose texts have the same normal form."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -19,6 +19,8 @@ from sts_encoder.progress import Advance, Progress
 from sts_encoder.text.normalise import hash_texts
 
 BLANK = -1
+
+GroupKeys = Callable[[pa.Table, Sequence[str]], np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -39,9 +41,11 @@ class Distinct:
         return TextSet(self.texts, self.rows, self.hashes, self.groups)
 
 
-def collapse(corpus: Corpus, settings: Settings, scratch: Path, progress: Progress) -> Distinct:
+def collapse(
+    corpus: Corpus, settings: Settings, scratch: Path, progress: Progress, keys_of: GroupKeys = group_keys
+) -> Distinct:
     """Reads the corpus's texts, and the columns that `--keep` and `--group-by` name."""
-    groups = _read_groups(corpus, settings)
+    groups = _read_groups(corpus, settings, keys_of)
     values = _read_keep_column(corpus, settings, progress)
     with progress.stage("read", corpus.num_rows) as advance:
         texts, hashes, lengths = _read_texts(corpus, scratch, settings.normaliser, advance)
@@ -96,11 +100,11 @@ def _read_texts(
     return TextStore(batches(), scratch, normaliser), hashes, lengths
 
 
-def _read_groups(corpus: Corpus, settings: Settings) -> np.ndarray:
+def _read_groups(corpus: Corpus, settings: Settings, keys_of: GroupKeys) -> np.ndarray:
     if not settings.group_by:
         return np.zeros(corpus.num_rows, np.uint64)
     columns = [corpus.source.find(name, "--group-by") for name in settings.group_by]
-    return group_keys(corpus.source.read(columns), columns)
+    return keys_of(corpus.source.read(columns), columns)
 
 
 def _read_keep_column(corpus: Corpus, settings: Settings, progress: Progress) -> pa.Array | None:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 
 from sts_encoder.encoder import Encoder
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.settings import Settings
@@ -23,6 +24,7 @@ class Context:
     progress: Progress
     has_reference: bool = False
     workers: Workers = field(default_factory=Workers)
+    verdicts: Verdicts = field(default_factory=Verdicts)
 
     @property
     def model(self) -> Encoder:
@@ -33,4 +35,4 @@ class Context:
     def checker(self, texts: TextSet, base: TextSet) -> Checker:
         is_reference = self.has_reference and not texts.shares_numbers(base)
         verifier = self.verifier.for_reference() if is_reference else self.verifier
-        return Checker(verifier, texts, base, self.workers)
+        return Checker(verifier, texts, base, self.workers, self.verdicts)

@@ -116,7 +116,7 @@ def pairs_table(ids: pa.Array, pairs: Matches, verifier: Verifier) -> pa.Table:
     """`ids` are those of the rows that the pairs number."""
     table = pa.table({"id_a": ids.take(pairs.a), "id_b": ids.take(pairs.b), "score": pairs.score})
     name = strength_column(verifier)
-    return table.append_column(name, pa.array(pairs.strength)) if name else table
+    return table.append_column(name, pa.array(np.minimum(pairs.strength, 1))) if name else table
 
 
 def _ids_of(ids: pa.Array, rows: np.ndarray) -> pa.Array:

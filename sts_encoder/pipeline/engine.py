@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from sts_encoder.match.verdicts import BOUND
 from sts_encoder.neighbours import Pairs, Rows, lowest_hashes
 from sts_encoder.pipeline.borderline import Borderline, sample_borderline
 from sts_encoder.pipeline.candidates import Proposer
@@ -12,7 +13,7 @@ from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.dense import Dense
 from sts_encoder.pipeline.linkage import Linked, link_matches
 from sts_encoder.pipeline.outcome import Search
-from sts_encoder.pipeline.stages import Found
+from sts_encoder.pipeline.stages import Found, can_refuse
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.vectors import score_pairs
 from sts_encoder.pipeline.verify import Matches
@@ -45,7 +46,7 @@ class LocalEngine(ABC):
     """See `stages.Engine`."""
 
     def __init__(self, context: Context, proposer: Proposer) -> None:
-        self.context, self.proposer = context, proposer
+        self.context, self.proposer, self.verdicts = context, proposer, context.verdicts
         self.settings, self.verifier, self.progress = context.settings, context.verifier, context.progress
 
     @abstractmethod
@@ -69,13 +70,20 @@ class LocalEngine(ABC):
         pairs, texts, base = candidates.pairs, candidates.texts, candidates.base
         check = self.context.checker(texts, base)
         with self.progress.stage("verify", len(pairs), "pairs") as advance:
-            # Matches have their strengths already, as from an earlier run.
-            judged = pairs if isinstance(pairs, Matches) else check.judge(pairs, advance)
+            judged = check.judge(pairs, advance)
         passed = check.verifier.passes(judged.strength)
         matches = judged if passed.all() else judged.take(passed)
         if np.isnan(matches.score).any():
             matches = replace(matches, score=score_pairs(texts, matches.a, base, matches.b, self.context))
         return Listed(matches, texts, base, None if candidates.ranks is None else candidates.ranks[passed])
+
+    def bound(self, texts: TextSet, base: TextSet) -> Listed:
+        is_among = texts.shares_numbers(base)
+        groups = np.zeros_like(texts.groups) if self.context.has_reference and not is_among else texts.groups
+        a, b = self.verdicts.bound_pairs(texts.hashes, groups, base.hashes, base.groups)
+        a, b = (a[a != b], b[a != b]) if is_among else (a, b)
+        scores = score_pairs(texts, a, base, b, self.context)
+        return Listed(Matches(a, b, scores, np.full(len(a), BOUND, np.float32)), texts, base)
 
     def ranks(self, matches: Listed) -> tuple[np.ndarray, np.ndarray]:
         return matches.pairs.a, np.asarray(matches.ranks)
@@ -103,9 +111,7 @@ class LocalEngine(ABC):
         dense, borderline = None, Borderline()
         if among is not None and among.crowded is not None:
             rows = replace(texts, members=None).for_join()
-            dense = Dense(
-                rows, among.crowded.numbers, self.settings, check if self.verifier.can_refuse else None
-            )
+            dense = Dense(rows, among.crowded.numbers, self.settings, check if can_refuse(self) else None)
         with self.progress.stage("cluster"):
             linked = link_matches(
                 len(texts),

@@ -9,11 +9,11 @@ from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import embeddings_fingerprint
 from sts_encoder.errors import InputError
 from sts_encoder.io import Corpus, OutputFolder, ReadOptions, TextColumns
-from sts_encoder.io.locations import PathLike
 from sts_encoder.io.outputs import Input
 from sts_encoder.pipeline.memory import parse_size
 from sts_encoder.pipeline.settings import Settings, as_flag, as_names, choice_problems, is_number
 from sts_encoder.pipeline.verifiers import match_problems
+from sts_encoder.store.locations import PathLike
 from sts_encoder.text.clean import cleaning_problems
 
 RUN_FILE = "run.json"
@@ -54,6 +54,7 @@ class Job:
     row_ids: bool = False
     model: PathLike | None = None
     embeddings: PathLike | None = None
+    verdicts: object = None
     against: object = None
     against_text_column: tuple[str, ...] = ()
     engine: str = "local"
@@ -102,7 +103,7 @@ class Job:
 
     def other_inputs(self) -> list[Input]:
         """The paths, besides the input's own, that the output must not replace."""
-        paths = [self.model, self.embeddings, self.against, self.state]
+        paths = [self.model, self.embeddings, self.against, self.state, self.verdicts]
         return [path for path in paths if isinstance(path, str | os.PathLike) and path != "-"]
 
     def _problems(self) -> Iterator[str]:

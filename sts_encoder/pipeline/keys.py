@@ -14,11 +14,15 @@ def group_keys(rows: pa.RecordBatch | pa.Table, columns: Sequence[str]) -> np.nd
     """A uint64 per row from its `--group-by` columns, and 0 when there are none. Nulls form one group."""
     keys = np.zeros(rows.num_rows, np.uint64)
     for name in columns:
-        values = _as_bytes(rows.column(name), name)
-        hashes = hash_texts(values.fill_null(b"").view(pa.large_string()))
-        hashes[values.is_null().to_numpy(zero_copy_only=False)] = 0
-        keys = combine_keys(keys, hashes)
+        keys = combine_keys(keys, value_hashes(rows.column(name), name))
     return keys
+
+
+def value_hashes(column: pa.Array | pa.ChunkedArray, name: str) -> np.ndarray:
+    values = _as_bytes(column, name)
+    hashes = hash_texts(values.fill_null(b"").view(pa.large_string()))
+    hashes[values.is_null().to_numpy(zero_copy_only=False)] = 0
+    return hashes
 
 
 def combine_keys(first: np.ndarray, second: np.ndarray) -> np.ndarray:

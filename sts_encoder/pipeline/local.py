@@ -1,6 +1,7 @@
 """A run on this machine, with or without `--against`."""
 
 from dataclasses import replace
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
@@ -23,6 +24,7 @@ from sts_encoder.pipeline.stages import run_stages
 from sts_encoder.pipeline.summary import describe_job
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.vectors import load_vectors, warn_of_language
+from sts_encoder.pipeline.verdicts_file import read_verdicts
 from sts_encoder.pipeline.verifiers import build_verifier, with_defaults
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
@@ -38,10 +40,13 @@ def run_local(job: Job, progress: Progress) -> Report:
     if settings.unit == "sentence":
         settings = sentence_settings(settings, corpus)
     verifier = build_verifier(settings, encoder)
+    verdicts = read_verdicts(job.verdicts, corpus.text, settings.normaliser)
     description = describe_job(replace(job, settings=settings), corpus, encoder, output.location.label)
     with output.staged() as folder:
         budget = Budget(job.memory, folder.parent)
-        context = Context(settings, encoder, verifier, budget, progress, reference is not None)
+        context = Context(
+            settings, encoder, verifier, budget, progress, reference is not None, verdicts=verdicts
+        )
         documents = corpus if settings.unit == "sentence" else None
         corpus = _units(corpus, folder / "rejects.csv", context)
         reference = reference and _units(reference, folder / "reference-rejects.csv", context)
@@ -65,7 +70,6 @@ def _units(corpus: Corpus, rejects: Path, context: Context) -> Corpus:
 class CorpusRun(LocalEngine):
     """Judges all rows of a corpus. What stands as kept is the reference, if there is one."""
 
-    distinct: Distinct
     reference: Reference | None = None
 
     def __init__(
@@ -79,9 +83,12 @@ class CorpusRun(LocalEngine):
         super().__init__(context, proposer)
         self.corpus, self._against, self._embeddings = corpus, against, embeddings
 
+    @cached_property
+    def distinct(self) -> Distinct:
+        return collapse(self.corpus, self.settings, self.context.budget.scratch, self.progress)
+
     def collapse(self) -> TextSet:
         context = self.context
-        self.distinct = collapse(self.corpus, self.settings, context.budget.scratch, self.progress)
         texts = self.distinct.as_set()
         warn_of_language(texts, context)
         if self._embeddings is None:

@@ -13,6 +13,8 @@ from sts_encoder.pipeline.outputs import write_run
 from sts_encoder.pipeline.replay import AGAIN, Replay
 from sts_encoder.pipeline.saved import SavedRun
 from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.summary import place_label
+from sts_encoder.pipeline.verdicts_file import read_verdicts
 from sts_encoder.pipeline.verifiers import match_problems
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
@@ -27,6 +29,7 @@ def recluster(
     progress: Progress,
     model: PathLike | None = None,
     saved_pairs_only: bool = False,
+    verdicts: PathLike | None = None,
     **changes: Any,
 ) -> Report:
     """`changes` are new values for settings such as `threshold`; None leaves the run's own."""
@@ -39,13 +42,16 @@ def recluster(
         progress.warn(
             f"{run.location} saved only the pairs that decided, so rows that come back may match others"
         )
-    output = destination.folder(run.location.name, [run.location, *_original_inputs(run), model])
+    output = destination.folder(run.location.name, [run.location, *_original_inputs(run), model, verdicts])
+    labels = read_verdicts(verdicts, run.text, settings.normaliser, run.verdicts)
     description = {name: value for name, value in run.summary.items() if name != "state"} | {
         "threshold": settings.floor,
         "settings": stored | changes | {"output_format": destination.output_format},
         "output": output.location.label,
         "reclustered_from": run.location.label,
     }
+    if verdicts is not None:
+        description["settings"]["verdicts"] = place_label(verdicts)
     if stored.get("state"):
         description["settings"] |= {"against": stored["state"], "state": None}
         description["reference_is_state"] = True
@@ -56,7 +62,9 @@ def recluster(
     encoder, has_reference = run.model(model), bool(stored.get("against") or stored.get("state"))
     with output.staged() as folder:
         verifier, budget = run.verifier(settings, encoder), Budget(None, folder.parent)
-        replay = Replay(run, Context(settings, encoder, verifier, budget, progress, has_reference))
+        replay = Replay(
+            run, Context(settings, encoder, verifier, budget, progress, has_reference, verdicts=labels)
+        )
         return write_run(folder, replay.corpus, replay.outcome(), description, destination, progress)
 
 

@@ -23,9 +23,11 @@ from sts_encoder.pipeline.order import comparable
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.pipeline.saved import SavedRun
 from sts_encoder.pipeline.stages import Found
+from sts_encoder.pipeline.tables import with_saved_records
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.pipeline.verify import Matches
+from sts_encoder.text.normalise import hash_texts
 
 AGAIN = "run sts dedup with the new settings instead"
 
@@ -37,14 +39,20 @@ class Replay(CorpusRun):
         self._run, self._removed = run, run.table("removed").read()
         super().__init__(context, _Saved(self), _restore_input(run, self._removed))
 
+    def collapse(self) -> TextSet:
+        return self.distinct.as_set()
+
     def kept(self) -> TextSet | None:
         if not self.context.has_reference:
             return None
         side = "kept" if self._run.summary["settings"].get("state") else "reference"
         ids, texts = (self._outside[self._run.our_column(f"{side}_{name}")] for name in ("id", "text"))
-        store, rows = TextStore(texts.chunks, self.context.budget.scratch), np.arange(len(ids))
+        store, rows = (
+            TextStore(texts.chunks, self.context.budget.scratch, self.settings.normaliser),
+            np.arange(len(ids)),
+        )
         self.reference = Reference(ids.combine_chunks(), store, rows)
-        return TextSet(store, rows, *np.zeros((2, len(rows)), np.uint64))
+        return TextSet(store, rows, hash_texts(store.normalised(rows)), np.zeros(len(rows), np.uint64))
 
     def finish(
         self, texts: TextSet, among: Found[TextSet, Listed] | None, with_kept: Listed | None, search: Search
@@ -64,7 +72,9 @@ class Replay(CorpusRun):
             search = replace(search, reference_leaked=None)
         pairs = self.saved_pairs
         is_close = self.meets_threshold(pairs)
-        is_refused = is_close & ~self.verifier.passes(Matches.of(pairs).strength)
+        is_refused = is_close & ~self.verifier.passes(
+            self.context.checker(texts, texts).judge(Matches.of(pairs)).strength
+        )
         return Judged(
             judged.linked, Borderline(*map(best_pairs, map(pairs.take, (~is_close, is_refused)))), search
         )
@@ -140,11 +150,12 @@ def _restore_input(run: SavedRun, removed: pa.Table) -> Corpus:
     """The input as the run saw it, from its kept and removed rows."""
     kept, clusters = run.table("kept").read(), run.table("clusters").read(["id", "kept"])
     rows = pa.concat_tables([kept, removed.select(kept.schema.names)], promote_options="permissive")
+    source = open_source(with_saved_records(rows, run.location, removed.schema.names))
     if run.id_column is None:
         order = np.argsort(np.argsort(~clusters["kept"].to_numpy(), kind="stable"))
     else:
         order = _rows_of(clusters["id"], rows[run.id_column], run)
-    rows = open_source(rows).take(order)
+    rows = source.take(order, source.written_schema.names)
     return Corpus.open(rows, text=run.text, id_column=run.id_column, row_ids=run.id_column is None)
 
 

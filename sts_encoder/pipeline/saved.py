@@ -11,6 +11,7 @@ from sts_encoder.errors import InputError
 from sts_encoder.io import Location, ReadOptions, Source, TextColumns, open_source
 from sts_encoder.match.guard import Guard
 from sts_encoder.match.overlap import Overlap
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.pipeline.assemble import BOILERPLATE
 from sts_encoder.pipeline.job import RUN_FILE
@@ -18,6 +19,7 @@ from sts_encoder.pipeline.sentences import sentence_text
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.summary import RUN_FORMAT_VERSION
 from sts_encoder.pipeline.tables import free_name
+from sts_encoder.pipeline.verdicts_file import VERDICTS
 from sts_encoder.pipeline.verifiers import build_verifier
 from sts_encoder.store.locations import PathLike
 from sts_encoder.store.manifest import Format
@@ -98,6 +100,10 @@ class SavedRun:
             if self.summary["settings"].get("state") or self.summary.get("reference_is_state"):
                 verifier.against = verifier
         return verifier
+
+    @property
+    def verdicts(self) -> Verdicts:
+        return Verdicts.restore(self.table(VERDICTS).read()) if self.has_table(VERDICTS) else Verdicts()
 
     def has_table(self, name: str) -> bool:
         return (self.location / f"{name}.parquet").exists()

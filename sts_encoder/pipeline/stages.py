@@ -10,6 +10,7 @@ from typing import Generic, Protocol, TypeVar
 
 import numpy as np
 
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.pipeline import crowds
 from sts_encoder.pipeline.outcome import Search
@@ -36,6 +37,7 @@ class Engine(Protocol[Texts, Pairs, Result]):
 
     settings: Settings
     verifier: Verifier
+    verdicts: Verdicts
     progress: Progress
 
     def collapse(self) -> Texts:
@@ -54,7 +56,10 @@ class Engine(Protocol[Texts, Pairs, Result]):
         """Each query's `depth` best candidates in `base`, itself aside. One that has so many is crowded."""
 
     def verify(self, candidates: Pairs) -> Pairs:
-        """Those that the verifier passes."""
+        """Those that the verifier passes, unless the user's verdicts overrule it."""
+
+    def bound(self, texts: Texts, base: Texts) -> Pairs:
+        """The matches that the verdicts demand, whatever they score. `base` is the texts, or those kept."""
 
     def ranks(self, matches: Pairs) -> tuple[np.ndarray, np.ndarray]:
         """For verified pairs of a sample from `nearest`: their query, and their place in its list from 0."""
@@ -81,17 +86,26 @@ def run_stages(engine: Engine[Texts, Pairs, Result]) -> Result:
     among, with_kept, search = None, None, Search()
     if (kept := engine.kept()) is not None:
         found = _matches_with(engine, texts, kept)
-        with_kept, search = found.pairs, found.search
+        with_kept, search = _with_bound(engine, found.pairs, texts, kept), found.search
     if not engine.settings.only_against:
         among = _matches_among(engine, texts)
+        among = replace(among, pairs=_with_bound(engine, among.pairs, texts, texts))
         search = among.search.with_lower_recall(search)
     return engine.finish(texts, among, with_kept, search)
+
+
+def can_refuse(engine: Engine[Texts, Pairs, Result]) -> bool:
+    return engine.verifier.can_refuse or engine.verdicts.can_refuse
+
+
+def _with_bound(engine: Engine[Texts, Pairs, Result], matches: Pairs, texts: Texts, base: Texts) -> Pairs:
+    return engine.union(matches, engine.bound(texts, base)) if engine.verdicts else matches
 
 
 def _matches_among(engine: Engine[Texts, Pairs, Result], texts: Texts) -> Found[Texts, Pairs]:
     found = engine.within(texts)
     matches, crowd, search = engine.verify(found.pairs), found.crowded, found.search
-    if crowd is not None and engine.verifier.can_refuse and not engine.settings.exact:
+    if crowd is not None and can_refuse(engine) and not engine.settings.exact:
         # Texts under one prompt are all candidates of each other, and a true match is among the nearest.
         depth, sampled = _choose_depth(engine, crowd, crowd, among=True)
         if depth:
@@ -107,11 +121,11 @@ def _matches_among(engine: Engine[Texts, Pairs, Result], texts: Texts) -> Found[
 
 def _matches_with(engine: Engine[Texts, Pairs, Result], texts: Texts, kept: Texts) -> Found[Texts, Pairs]:
     """At least the best match of each text that has one."""
-    exact, can_refuse = engine.settings.exact, engine.verifier.can_refuse
-    depth = crowds.DEPTHS[0] if can_refuse else 1
+    exact, refuses = engine.settings.exact, can_refuse(engine)
+    depth = crowds.DEPTHS[0] if refuses else 1
     found = engine.nearest(texts, kept, depth, exact)
     matches, search = engine.verify(found.pairs), found.search
-    while can_refuse and found.crowded is not None:
+    while refuses and found.crowded is not None:
         if (left := engine.unmatched(found.crowded, matches)) is None:
             break
         wider, sampled = (8 * depth, Search()) if exact else _choose_depth(engine, left, kept, among=False)

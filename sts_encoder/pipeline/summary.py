@@ -31,13 +31,13 @@ def describe_job(job: Job, corpus: Corpus, encoder: Encoder | None, output: str)
         "id_column": corpus.id_column,
         "engine": job.engine,
         "output_format": job.destination.output_format,
-        **{name: _label(getattr(job, name)) for name in ("embeddings", "against", "state")},
+        **{name: place_label(getattr(job, name)) for name in ("embeddings", "against", "state", "verdicts")},
         "model": _model_label(job.model),
     }
     return {
         "format": RUN_FORMAT,
         "format_version": RUN_FORMAT_VERSION,
-        "input": _label(job.data),
+        "input": place_label(job.data),
         "output": output,
         "threshold": job.settings.floor,
         "model_fingerprint": encoder and encoder.fingerprint,
@@ -81,10 +81,10 @@ def finish_run(folder: Path, report: Report, progress: Progress) -> Report:
 
 
 def _model_label(model: PathLike | None) -> str | None:
-    return _label(model) if model is None or Path(model).exists() else os.fspath(model)
+    return place_label(model) if model is None or Path(model).exists() else os.fspath(model)
 
 
-def _label(data: object) -> str | None:
+def place_label(data: object) -> str | None:
     """A place, without any credentials in it."""
     if isinstance(data, str | os.PathLike):
         return "stdin" if data == "-" else Location.of(data).label

@@ -48,16 +48,18 @@ def key_texts(texts: TextSet, context: Context) -> np.ndarray:
 
 
 def score_pairs(texts: TextSet, a: np.ndarray, base: TextSet, b: np.ndarray, context: Context) -> np.ndarray:
-    """Encodes the texts of these pairs if their set has no vectors."""
+    """Encodes the texts of these pairs if their set has no vectors. Without a model, every score is 1."""
 
     def side(texts: TextSet, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        if texts.vectors is not None:
+        if isinstance(texts.vectors, np.ndarray):
             return texts.vectors, numbers
         needed, places = np.unique(numbers, return_inverse=True)
+        if texts.vectors is not None:
+            return texts.vectors[needed], places
         return encode_texts(texts.subset(needed) or texts, context), places
 
-    if not len(a):
-        return np.zeros(0, np.float32)
+    if context.encoder is None or not len(a):
+        return np.ones(len(a), np.float32)
     if texts.shares_numbers(base):
         vectors, places = side(texts, np.concatenate([a, b]))
         return pair_scores(vectors, places[: len(a)], vectors, places[len(a) :])

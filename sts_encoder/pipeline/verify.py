@@ -1,12 +1,13 @@
 """The verify stage: hands scored pairs to a verifier, with their texts."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import TextPairs, Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.text_set import TextSet
@@ -41,6 +42,7 @@ class Checker:
     texts: TextSet
     base: TextSet
     workers: Workers
+    verdicts: Verdicts
 
     def __call__(self, pairs: Pairs) -> Matches:
         """The pairs that pass, in their order."""
@@ -48,7 +50,15 @@ class Checker:
         return judged.take(self.verifier.passes(judged.strength))
 
     def judge(self, pairs: Pairs, advance: Advance | None = None) -> Matches:
-        if not self.verifier.can_refuse and not self.verifier.limit:
+        """All pairs, with their strengths. Matches have theirs already, as from an earlier run."""
+        judged = self._read(pairs, advance)
+        if not self.verdicts:
+            return judged
+        hashes = self.texts.hashes[pairs.a], self.base.hashes[pairs.b]
+        return replace(judged, strength=self.verdicts.overrule(judged.strength, *hashes))
+
+    def _read(self, pairs: Pairs, advance: Advance | None) -> Matches:
+        if isinstance(pairs, Matches) or not (self.verifier.can_refuse or self.verifier.limit):
             return Matches.of(pairs)
         strengths = [np.zeros(0, np.float32)]
         for batch in self.workers.verify(self._batches(pairs), self.verifier):

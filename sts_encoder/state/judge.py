@@ -47,11 +47,19 @@ class Means:
         verifier = build_verifier(settings, state.encoder)
         if isinstance(verifier, Overlap) and state.boilerplate is not None:
             verifier.restore(state.boilerplate)
-        return Context(settings, state.encoder, verifier, self.budget, self.progress, workers=self.workers)
+        return Context(
+            settings,
+            state.encoder,
+            verifier,
+            self.budget,
+            self.progress,
+            workers=self.workers,
+            verdicts=state.verdicts,
+        )
 
 
 @dataclass(frozen=True)
-class Verdicts:
+class Fates:
     """One value per pending row, as in the `rows` table."""
 
     keeper: np.ndarray
@@ -72,7 +80,7 @@ class Verdicts:
 class Judgement:
     """`novel` holds the pending rows whose texts were not met before, which `borderline` numbers."""
 
-    verdicts: Verdicts
+    fates: Fates
     novel: TextSet
     borderline: Borderline
     search: Search
@@ -81,27 +89,27 @@ class Judgement:
 
 
 def judge(state: State, standing: np.ndarray, pending: Pending, means: Means) -> Judgement:
-    """`standing` flags the serials of the stored rows whose verdicts hold."""
+    """`standing` flags the serials of the stored rows whose fates hold."""
     serials, hashes, groups = map(pending.numbers, ("serial", "hash", "group"))
     context, progress = means.context(state), means.progress
-    verdicts = Verdicts(
+    fates = Fates(
         serials.copy(), np.ones(len(pending), np.float32), np.full(len(pending), BLANK_TEXT, np.uint8)
     )
     with progress.stage("copies"):
         order = np.argsort(serials, kind="stable")
         order = order[hashes[order] != BLANK_HASH]
         originals = first_copies(order, combine_keys(groups, hashes), pending.texts)
-        novel = _settle_stored_copies(state, standing, pending, order[originals == order], verdicts)
+        novel = _settle_stored_copies(state, standing, pending, order[originals == order], fates)
     texts = TextSet(pending.texts, novel, hashes[novel], groups[novel])
     run = _StateRun(state, standing, _with_vectors(texts, state, pending, context, means.embeddings), context)
     judged = run_stages(run)
-    verdicts.set(novel, *_fates(serials[novel], judged.linked, run.held.rows))
+    fates.set(novel, *_fates(serials[novel], judged.linked, run.held.rows))
     copies = originals != order
-    verdicts.set_copies(order[copies], *(each[originals[copies]] for each in vars(verdicts).values()))
+    fates.set_copies(order[copies], *(each[originals[copies]] for each in vars(fates).values()))
     search = replace(judged.search, pairs_thinned=True)
     verifier = context.verifier
     learnt = verifier.stored() if isinstance(verifier, Overlap) and verifier.boilerplate is not None else None
-    return Judgement(verdicts, run.texts, judged.borderline, search, run.stored.found, learnt)
+    return Judgement(fates, run.texts, judged.borderline, search, run.stored.found, learnt)
 
 
 class _StateRun(LocalEngine):
@@ -143,7 +151,7 @@ def _fates(own: np.ndarray, linked: Linked, keepers: np.ndarray) -> tuple[np.nda
 
 
 def _settle_stored_copies(
-    state: State, standing: np.ndarray, pending: Pending, rows: np.ndarray, verdicts: Verdicts
+    state: State, standing: np.ndarray, pending: Pending, rows: np.ndarray, fates: Fates
 ) -> np.ndarray:
     """Judges those of the distinct `rows` whose text the state holds, and returns the others."""
     stored = combine_keys(state.rows.numbers("group"), state.rows.numbers("hash"))
@@ -154,8 +162,8 @@ def _settle_stored_copies(
     places, first = np.unique(places[entries], return_index=True)
     originals = state.rows.serial[entries[first]]
     same = same_texts(state, originals, pending.texts, rows[places])
-    fates = (np.asarray(state.take(name, originals[same])) for name in ("keeper", "score", "verdict"))
-    verdicts.set_copies(rows[places[same]], *fates)
+    stored_fates = (np.asarray(state.take(name, originals[same])) for name in ("keeper", "score", "verdict"))
+    fates.set_copies(rows[places[same]], *stored_fates)
     return np.delete(rows, places[same])
 
 

@@ -113,11 +113,8 @@ class KeeperSearch(ByVector):
         super().__init__(context)
         self._cells, self._keepers, self.found = state.cells, keepers, state.manifest.fit.found
         rows = keepers.rows
-        # Their keys hold their groups already.
-        groups = np.zeros_like(rows.keys)
-        self.texts = TextSet(
-            StoredTexts(state), keepers.serials, rows.hashes, groups, rows.keys, rows.vectors
-        )
+        groups = state.rows.numbers("group")[state.rows.position_of[keepers.serials]]
+        self.texts = TextSet(StoredTexts(state), keepers.serials, rows.hashes, groups, vectors=rows.vectors)
 
     def search(self, queries: Rows, base: TextSet, k: int, exact: bool, truth: Truth) -> tuple[Pairs, Search]:
         if base is not self.texts:

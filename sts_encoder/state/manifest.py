@@ -17,7 +17,7 @@ from sts_encoder.text.normalise import NORMALISER_VERSION
 FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 MODEL = "model"
-KINDS = "rows|keepers|cells|changes|boilerplate"
+KINDS = "rows|keepers|cells|changes|boilerplate|verdicts"
 # On S3 the names end in a mark of the run that wrote them.
 DATA_FILE = re.compile(rf"({KINDS})-\d+-\d+(-[0-9a-f]+)?\.arrow")
 MODEL_FOLDER = re.compile(rf"{MODEL}(-\d+-[0-9a-f]+)?")

@@ -3,6 +3,7 @@
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,11 +21,13 @@ from sts_encoder.pipeline.outputs import write_run
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.summary import describe_job
 from sts_encoder.pipeline.vectors import warn_of_language
+from sts_encoder.pipeline.verdicts_file import read_verdicts
 from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
 from sts_encoder.state.delivery import note_delivery, with_undelivered
 from sts_encoder.state.folder import StateFolder, writing
+from sts_encoder.state.groups import stored_group_keys
 from sts_encoder.state.intake import Intake, take_in, with_id_type
 from sts_encoder.state.judge import Means
 from sts_encoder.state.outcome import input_rows, read_outcome, typed_like
@@ -42,12 +45,9 @@ class _Judged:
     state: State
     outcome: Outcome
     counts: dict[str, int]
+    is_news: bool = False
     encoded: int = 0
     retrained: bool = False
-
-    @property
-    def is_news(self) -> bool:
-        return any(self.counts.values())
 
     def summary(self) -> dict[str, Any]:
         return {
@@ -120,29 +120,32 @@ def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judge
     progress = means.progress
     # An empty file lacks the columns that --keep and --group-by name.
     settings = job.settings if corpus.num_rows else Settings(job.settings.match)
-    distinct = collapse(corpus, settings, means.budget.scratch, progress)
+    keys_of = partial(stored_group_keys, stored=state.rows.numbers("group"))
+    distinct = collapse(corpus, settings, means.budget.scratch, progress, keys_of)
     warn_of_language(distinct.as_set(), means.context(state))
     with progress.stage("recognise"):
         intake = take_in(state, corpus, distinct)
     forgotten = _missing(state, intake, job, corpus, progress)
     counts = {"new": len(intake.new), "edited": len(intake.edited), "forgotten": len(forgotten)}
     request = request_of("dedup", intake.serials)
+    verdicts = read_verdicts(job.verdicts, corpus.text, job.settings.normaliser, state.verdicts)
 
     def outcome_in(state: State) -> Outcome:
         outcome = read_outcome(state, corpus.ids, intake.serials, distinct)
-        return with_verifier(outcome, distinct.texts, means.context(state).verifier)
+        return with_verifier(outcome, distinct.texts, means.context(state))
 
-    if not any(counts.values()):
+    if not any(counts.values()) and verdicts == state.verdicts:
         if state.manifest.request != request:
             unchanged = replace(state.manifest, request=request)
             revised = replace(state, manifest=unchanged, changes=no_changes(state.id_type))
             state = with_undelivered(revised, state, progress)
         return _Judged(state, outcome_in(state), counts)
-    revision = revise(state, intake.arrivals, forgotten, request, means)
+    revision = revise(state, intake.arrivals, forgotten, request, means, verdicts)
     return _Judged(
         _with_run(with_undelivered(revision.state, state, progress), corpus.source.name, counts),
         _with_sample(outcome_in(revision.state), revision, intake.serials, job.settings.guard),
         counts,
+        is_news=True,
         encoded=len(revision.judgement.novel),
         retrained=revision.state.cells is not None and revision.state.cells is not state.cells,
     )

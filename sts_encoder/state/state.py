@@ -1,6 +1,6 @@
 """A state as a value: read from a folder, revised in memory, and written back as new files."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
 
@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from sts_encoder.encoder import Encoder
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.neighbours import Cells
 from sts_encoder.pipeline.texts import AS_WRITTEN
+from sts_encoder.pipeline.verdicts_file import VERDICTS
 from sts_encoder.state.folder import StateFolder
 from sts_encoder.state.log import ABSENT, Log, Part
 from sts_encoder.state.manifest import MODEL, Manifest, Rules, damaged
@@ -28,6 +30,7 @@ class State:
     changes: pa.RecordBatch
     erased: np.ndarray
     boilerplate: pa.RecordBatch | None = None  # under --match overlap, from the first texts judged
+    verdicts: Verdicts = field(default_factory=Verdicts)
 
     @classmethod
     def begin(cls, rules: Rules, encoder: Encoder | None) -> Self:
@@ -64,6 +67,9 @@ class State:
             keepers=log("keepers", state.keepers.schema),
             cells=cells_of(cells[0]) if cells else None,
             boilerplate=next(map(folder.read, manifest.names("boilerplate")), None),
+            verdicts=next(
+                (Verdicts.restore(folder.read(name)) for name in manifest.names(VERDICTS)), Verdicts()
+            ),
             changes=changes[0] if changes else no_changes(id_type),
         )
 
@@ -115,6 +121,8 @@ class State:
             names += self.manifest.names("cells") or [folder.write("cells", cells_batch(self.cells))]
         if self.boilerplate is not None:
             names += self.manifest.names("boilerplate") or [folder.write("boilerplate", self.boilerplate)]
+        if self.verdicts:
+            names += self.manifest.names(VERDICTS) or [folder.write(VERDICTS, self.verdicts.stored())]
         if len(self.changes):
             names.append(folder.write("changes", self.changes))
         return folder.with_files(self.manifest, names)

@@ -63,7 +63,8 @@ def test_recluster_equals_a_fresh_run(cli, corpus, changes, has_ids):
     "flags",
     [
         {"unit": "sentence", "group_by": "score"},
-        {"against": ["We found the key today"], "only_against": True},
+        {"against": ["We found the key today"], "only_against": True, "guard": False},
+        {"against": ["We found the key today"], "guard": False},
     ],
 )
 def test_recluster_keeps_the_other_settings_and_loads_no_model(cli, corpus, flags, monkeypatch):
@@ -83,6 +84,8 @@ def test_recluster_refuses_what_the_pairs_cannot_answer(cli, corpus):
         return cli("recluster", "run", "--quiet", *arguments, status=2).stderr
 
     assert "saved only the pairs" in refusal("--threshold", loose / 2, "--output", "again")
+    # As the first release left a run: without the pairs of the rows that the reference removed.
+    Path("run/spare_pairs.parquet").unlink()
     assert "no longer match the reference" in refusal("--threshold", strict, "--output", "again")
     assert "destroy the input" in refusal("--output", "run", "--overwrite")
     summary = json.loads(Path("run/run.json").read_text())

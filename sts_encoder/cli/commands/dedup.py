@@ -28,6 +28,9 @@ from sts_encoder.cli import options
     help="With --match overlap: how much of a row must be found in another.  [default: 0.7]",
 )
 @click.option(
+    "--verdicts", metavar="FILE", help="Labelled pairs (a, b, score) that bind: 0 never match, 1 always do."
+)
+@click.option(
     "--keep",
     metavar="RULE",
     help="first, longest, min:COLUMN or max:COLUMN.  [default: first; longest for overlap]",

@@ -15,6 +15,9 @@ from sts_encoder.cli import options
 @click.option(
     "--keep", metavar="RULE", help="first, longest, min:COLUMN or max:COLUMN.  [default: the run's]"
 )
+@click.option(
+    "--verdicts", metavar="FILE", help="Labelled pairs (a, b, score) that bind: 0 never match, 1 always do."
+)
 @click.option("--linkage", metavar="[keeper|connected]", help="[default: the run's]")
 @click.option(
     "--saved-pairs-only",

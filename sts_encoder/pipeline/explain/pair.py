@@ -13,7 +13,7 @@ from sts_encoder.pipeline.explain.quotes import quote_pair
 from sts_encoder.pipeline.keys import group_keys
 from sts_encoder.pipeline.saved import SavedRun
 from sts_encoder.pipeline.texts import normal_form
-from sts_encoder.text.normalise import normalise
+from sts_encoder.text.normalise import hash_texts, normalise
 
 
 def explain_pair(run: SavedRun, first: Row, second: Row, encoder: Encoder | None) -> Iterator[str]:
@@ -24,8 +24,12 @@ def explain_pair(run: SavedRun, first: Row, second: Row, encoder: Encoder | None
     both = f"Rows {first.fate['id']} and {second.fate['id']}"
     yield f"{both} were merged, and row {keeper} stays." if is_merged else f"{both} were not merged."
     evidence = None
-    if (why := _without_reading(run, a, b)) is not None or encoder is None:
-        yield why or "They are not the same string, which --match identical asks for."
+    if (why := _without_reading(run, a, b)) is not None:
+        yield why
+    elif label := verdict_on(run, a.text, b.text):
+        yield label.reason
+    elif encoder is None:
+        yield "They are not the same string, which --match identical asks for."
     else:
         is_match, lines, evidence = _judge(run, a.text, b.text, encoder)
         yield from lines
@@ -36,6 +40,10 @@ def explain_pair(run: SavedRun, first: Row, second: Row, encoder: Encoder | None
                 else f"They do not match each other, but each leads to row {keeper}."
             )
     yield from quote_pair((a.name, b.name), a.text, b.text, evidence)
+
+
+def verdict_on(run: SavedRun, a: str, b: str) -> Evidence | None:
+    return run.verdicts.explain(hash_texts(normal_form(pa.array([a, b]), run.settings.normaliser)))
 
 
 def _without_reading(run: SavedRun, a: Row, b: Row) -> str | None:

@@ -2,15 +2,19 @@
 
 from collections.abc import Iterator
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
 from sts_encoder.match.guard import Guard
 from sts_encoder.pipeline.explain.lookup import Row, rows_where
+from sts_encoder.pipeline.explain.pair import verdict_on
 from sts_encoder.pipeline.explain.quotes import CHARACTERS_SHOWN, quote, quote_pair
 from sts_encoder.pipeline.saved import SavedRun
+from sts_encoder.pipeline.texts import normal_form
 from sts_encoder.progress import printable
+from sts_encoder.text.normalise import hash_texts
 
 _ROWS_SHOWN = 5
 
@@ -31,7 +35,10 @@ def _why_removed(run: SavedRun, row: Row, encoder: Encoder | None) -> Iterator[s
     match_text = row.columns[run.our_column(f"{side}_text")][0].as_py()
     score = f"{fate['score']:.4f}" + f", and the threshold is {settings.floor:g}" * bool(settings.floor)
     removed = f"Row {fate['id']} was removed"
-    if side == "reference":
+    label = None if fate["reason"] == "exact" else _verdict(run, row, match_text)
+    if label is not None:
+        yield f"{removed} in favour of {match}, against which it scores {fate['score']:.4f}. {label}"
+    elif side == "reference":
         yield f"{removed}: it matches {match}. They score {score}."
     elif fate["reason"] == "exact":
         yield f"{removed}: it is a copy of {match}{', but for any case and spacing' * settings.needs_model}."
@@ -44,7 +51,7 @@ def _why_removed(run: SavedRun, row: Row, encoder: Encoder | None) -> Iterator[s
         yield f"{removed}: it is a near duplicate of {match}. They score {score}."
     if side == "kept":
         yield f"Row {fate['kept_id']} stays because it comes first under --keep {settings.keep}."
-    if fate["reason"] == "exact" or encoder is None:
+    if fate["reason"] == "exact" or encoder is None or label is not None:
         yield from map(quote, (row.name, match), (row.text, match_text))
         return
     evidence = None
@@ -57,6 +64,14 @@ def _why_removed(run: SavedRun, row: Row, encoder: Encoder | None) -> Iterator[s
         yield from quote_pair((match, row.name), match_text, row.text, evidence)
     if tokens := _tokens(run, row, encoder):
         yield f"The guard let them match, as both hold {tokens}."
+
+
+def _verdict(run: SavedRun, row: Row, match_text: str) -> str | None:
+    if evidence := verdict_on(run, match_text, row.text):
+        return evidence.reason
+    if row.fate["score"] < run.settings.floor and run.settings.linkage == "keeper":
+        return "Your verdict decided: --verdicts calls it the same as another row of that group."
+    return None
 
 
 def _why_kept(run: SavedRun, row: Row, encoder: Encoder | None) -> Iterator[str]:
@@ -75,6 +90,8 @@ def _why_kept(run: SavedRun, row: Row, encoder: Encoder | None) -> Iterator[str]
         )
         yield f"Row {fate['id']} was kept: it matches no {others} {rule}."
     yield quote(row.name, row.text)
+    if run.verdicts.names(hash_texts(normal_form(pa.array([row.text]), settings.normaliser)))[0]:
+        yield "A verdict of yours names its text, and overrules the score."
     yield from _members(run, row) if fate["reason"] == "keeper" else _removed_matches(run, row)
     if settings.group_by:
         yield f"It was compared only with rows of the same {' and '.join(settings.group_by)}."
@@ -104,12 +121,12 @@ def _members(run: SavedRun, row: Row) -> Iterator[str]:
 
 def _removed_matches(run: SavedRun, row: Row) -> Iterator[str]:
     """A row can stay although it matches others, if all of those went in favour of someone else."""
+    why = "that row was removed in favour of another, and only a kept row can remove one"
+    if run.settings.min_count:
+        why += f", or they stand in fewer than {run.settings.min_count} documents"
     for own, other in [("id_a", "id_b"), ("id_b", "id_a")]:
         for pair in rows_where(run.table("pairs"), own, row.fate["id"])[:_ROWS_SHOWN].to_pylist():
-            yield (
-                f"It matches row {pair[other]} ({pair['score']:.4f}), but that row was removed in favour of "
-                "another, and only a kept row can remove one."
-            )
+            yield f"It matches row {pair[other]} ({pair['score']:.4f}), but {why}."
 
 
 def _tokens(run: SavedRun, row: Row, encoder: Encoder | None) -> str | None:
