@@ -1,4 +1,8 @@
-"""Bytes to text. A byte that does not decode becomes a lone surrogate, so that only its row is broken."""
+"""Bytes to text. A byte that does not decode becomes a lone surrogate, so that only its row is broken.
+
+The choice of an encoding is ours, and strict: charset-normalizer takes short Windows-1252 files for Central
+European ones, and UTF-8 with one damaged row for another code page, which garbles every row in silence.
+"""
 
 import codecs
 import itertools

@@ -1,4 +1,7 @@
-"""How a delimited file is laid out, judged by its first lines."""
+"""How a delimited file is laid out, judged by its first lines.
+
+`csv.Sniffer` gives up on a lone column or a title above the header, and takes apostrophes for quotes.
+"""
 
 import csv
 import re

@@ -1,4 +1,8 @@
-"""A JSON array, read an element at a time. Also objects one after another, and `{"data": [...]}`."""
+"""A JSON array, read an element at a time. Also objects one after another, and `{"data": [...]}`.
+
+`json` parses each element. ijson gives neither its line nor its source, and stops at raw tabs, NaN and a
+single bad byte.
+"""
 
 import json
 import re
