@@ -1,6 +1,6 @@
 """Corpora in, tables out: readers, writers and atomic outputs."""
 
-from sts_encoder.io.batches import take_rows
+from sts_encoder.io.batches import no_rows, take_rows
 from sts_encoder.io.columns import find_column, resolve_id_column
 from sts_encoder.io.corpus import Corpus
 from sts_encoder.io.formats.names import format_of
@@ -29,6 +29,7 @@ __all__ = [
     "format_of",
     "join_texts",
     "list_files",
+    "no_rows",
     "open_source",
     "resolve_id_column",
     "resolve_text_columns",

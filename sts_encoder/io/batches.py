@@ -10,6 +10,11 @@ from sts_encoder.io.limits import BATCH_BYTES, BATCH_ROWS
 _VIEWS = {pa.string_view(): pa.large_string(), pa.binary_view(): pa.large_binary()}
 
 
+def no_rows(schema: pa.Schema) -> pa.RecordBatch:
+    """`schema.empty_table` fails on nested extension types, such as a dataset's list of JSON."""
+    return pa.record_batch([pa.nulls(0, field.type) for field in schema], schema=schema)
+
+
 def take_rows(batch: pa.RecordBatch, rows: np.ndarray) -> pa.RecordBatch:
     """`batch.take`, also for string views, which Polars writes and Arrow can only slice."""
 

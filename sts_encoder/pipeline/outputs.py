@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io import Corpus, TableWriter, take_rows
+from sts_encoder.io import Corpus, TableWriter, no_rows, take_rows
 from sts_encoder.machine import map_on_threads
 from sts_encoder.pipeline.documents import cut_corpus
 from sts_encoder.pipeline.job import Destination
@@ -111,7 +111,7 @@ def _write_rows(
         return take_rows(rows, np.flatnonzero(is_kept)), removed
 
     schema = corpus.source.written_schema
-    no_kept, no_removed = split((0, _as_batch(schema.empty_table())))
+    no_kept, no_removed = split((0, no_rows(schema)))
     with (
         _Table(folder / "kept", no_kept.schema, destination) as kept,
         _Table(folder / "removed", no_removed.schema, destination) as removed,

@@ -21,6 +21,7 @@ from sts_encoder.io import Corpus, Location, ReadOptions, TableWriter, open_sour
 from sts_encoder.io.footers import SPARK_SCHEMA
 from sts_encoder.io.huggingface import to_dataset
 from sts_encoder.pipeline.tables import with_saved_records
+from tests.store.servers import started
 
 TEXTS = ["Where is my parcel?", "where is my parcel", "How do I close my account?"]
 SPARK_FILES = Path(__file__).parent / "from_spark"
@@ -230,6 +231,12 @@ def test_a_dataset_comes_back_with_its_features(tmp_path):
             open_source(given)
 
 
+def test_chats_whose_turns_are_of_arrows_json_type():
+    turns = pa.array([json.dumps({"role": "user", "content": text}) for text in TEXTS], pa.json_())
+    table = pa.table({"text": pa.ListArray.from_arrays([0, 1, 2, 3], turns)})
+    assert sts_encoder.dedup(table, role="user").kept.to_pylist() == table.to_pylist()[::2]
+
+
 @pytest.mark.parametrize("mapping", ["none", "name"])
 def test_a_delta_table_is_its_current_version(tmp_path, mapping):
     deltalake = pytest.importorskip("deltalake")
@@ -264,3 +271,14 @@ def test_a_delta_table_with_a_new_column_and_a_deletion_vector(tmp_path):
     source = open_source(tmp_path, ReadOptions())
     assert source.read().to_pydict() == {"id": [1, 2, 4, 5], "n": [None, None, None, 1]}
     assert source.take([2, 1], ["id"])["id"].to_pylist() == [4, 2]
+
+
+def test_a_delta_table_on_s3(tmp_path_factory):
+    deltalake = pytest.importorskip("deltalake")
+    local = tmp_path_factory.mktemp("delta")
+    for text in "old", "new":
+        deltalake.write_deltalake(local, pa.table({"text": [text]}), mode="overwrite")
+    with started("minio", tmp_path_factory.mktemp("s3")) as server:
+        files = filter(Path.is_file, local.rglob("*"))
+        server.put("table", {file.relative_to(local): file.read_bytes() for file in files})
+        assert open_source(server.uri("table")).read().to_pylist() == [{"text": "new"}]
