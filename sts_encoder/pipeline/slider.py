@@ -4,16 +4,21 @@ A row that loses its match may find another, or take rows of its own, so the pai
 """
 
 import math
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from typing import Self
 
 import numpy as np
+import pyarrow as pa
 
 from sts_encoder.match.verifier import Verifier
-from sts_encoder.neighbours import Pairs
-from sts_encoder.pipeline.linkage import Linked
-from sts_encoder.pipeline.links import link
+from sts_encoder.pipeline.documents import rare_clusters
+from sts_encoder.pipeline.linkage import Linked, link_matches
+from sts_encoder.pipeline.order import comparable
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.verify import Matches
 
+LEAKED = -1
 MOST_STOPS = 60
 
 
@@ -42,30 +47,69 @@ def rows_spared(
     It adds up over parts that hold whole components, their spare pairs included. `copies` is each text's
     number of rows, which only `--only-against` needs: elsewhere a text's copies go even if it stays.
     """
-    pairs = Matches.concat([linked.pairs, linked.spare])
-    weights = copies if settings.only_against else None
-    removed = texts_removed(pairs, linked.to_kept, settings.linkage, limits(settings, verifier), weights)
+    graph = Graph.of(Matches.concat([linked.pairs, linked.spare]), linked.to_kept)
+    weights = copies[graph.texts] if settings.only_against and copies is not None else None
+    removed = graph.texts_removed(settings, verifier, weights)
     return removed[:1] - removed
 
 
-def texts_removed(
-    pairs: Matches, to_kept: Matches, linkage: str, limits: np.ndarray, weights: np.ndarray | None = None
+def sentences_spared(
+    linked: Linked, settings: Settings, verifier: Verifier, of_row: np.ndarray, documents: pa.ChunkedArray
 ) -> np.ndarray:
-    """The texts that go at each limit. One of `to_kept` (a) goes first, and then removes no other."""
-    texts, numbers = np.unique(np.concatenate([pairs.a, pairs.b, to_kept.a]), return_inverse=True)
-    a, b, leaked = np.split(numbers, [len(pairs), 2 * len(pairs)])
-    leak = np.full(len(texts), -1.0)
-    leak[leaked] = to_kept.strength
-    order = np.argsort(pairs.strength)
-    edges, strengths = Pairs(a, b, pairs.score).take(order), pairs.strength[order].astype(np.float64)
-    own, counts = np.arange(len(texts)), []
-    for limit in limits:
-        goes, passing = leak >= limit, edges.take(slice(np.searchsorted(strengths, limit), None))
-        if len(to_kept):
-            passing = passing.take(~(goes[passing.a] | goes[passing.b]))
-        goes |= link(len(texts), passing, linkage).keeper != own
-        counts.append(np.count_nonzero(goes) if weights is None else weights[texts[goes]].sum())
-    return np.array(counts, np.int64)
+    """`rows_spared` under `--min-count`, where a cluster that splits may become too rare to lose any row."""
+    graph = Graph.of(Matches.concat([linked.pairs, linked.spare]), linked.to_kept)
+    rows = np.flatnonzero(np.isin(of_row, graph.texts))
+    texts, counts = np.searchsorted(graph.texts, of_row[rows]), []
+    documents = comparable(documents.take(rows)).dictionary_encode().indices
+    for keepers in graph.keepers(settings, verifier):
+        keepers = keepers[texts]
+        is_leak = keepers == LEAKED
+        common = keepers[~is_leak & ~rare_clusters(keepers, documents, settings.min_count or 1)]
+        counts.append(is_leak.sum() + len(common) - len(np.unique(common)))
+    removed = np.array(counts, np.int64)
+    return removed[:1] - removed
+
+
+@dataclass(frozen=True)
+class Graph:
+    """Matches, numbered by their places among the `texts` that are in any."""
+
+    texts: np.ndarray
+    pairs: Matches
+    to_kept: Matches
+
+    @classmethod
+    def of(cls, pairs: Matches, to_kept: Matches) -> Self:
+        texts, places = np.unique(np.concatenate([pairs.a, pairs.b, to_kept.a]), return_inverse=True)
+        a, b, leaked = np.split(places, [len(pairs), 2 * len(pairs)])
+        return cls(texts, replace(pairs, a=a, b=b).undirected(), replace(to_kept, a=leaked))
+
+    def keepers(self, settings: Settings, verifier: Verifier) -> Iterator[np.ndarray]:
+        """At each stop, every text's keeper, or LEAKED. As in `recluster`, a state counts as a reference."""
+
+        def no_scores(rows: np.ndarray, _: np.ndarray) -> np.ndarray:
+            return np.zeros(len(rows), np.float32)
+
+        pairs, to_kept = self.pairs, self.to_kept
+        for limit in limits(settings, verifier):
+            pairs, to_kept = (
+                each.take(np.flatnonzero(each.strength.astype(np.float64) >= limit))
+                for each in (pairs, to_kept)
+            )
+            linked = link_matches(
+                len(self.texts), pairs, settings.linkage, no_scores, None, to_kept, len(to_kept) > 0
+            )
+            linked.links.keeper[linked.to_kept.a] = LEAKED
+            yield linked.links.keeper
+
+    def texts_removed(
+        self, settings: Settings, verifier: Verifier, weights: np.ndarray | None = None
+    ) -> np.ndarray:
+        own = np.arange(len(self.texts))
+        gone = (keepers != own for keepers in self.keepers(settings, verifier))
+        return np.array(
+            [np.count_nonzero(each) if weights is None else weights @ each for each in gone], np.int64
+        )
 
 
 def match_strengths(linked: Linked) -> np.ndarray:
