@@ -4,6 +4,7 @@ import random
 import string
 import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Sequence
 from pathlib import Path
 
@@ -154,16 +155,22 @@ def leaks(articles: list[str], data: Path, scratch: Path, rng: random.Random) ->
     )
 
 
+def tenfold(articles: list[str]) -> list[str]:
+    """Ten unrelated corpora with the same share of reprints: each swaps words for others about as common."""
+    counts = Counter(word for text in articles for word in text.split())
+    ranked, texts = [word for word, _ in counts.most_common()], list(articles)
+    for shift in range(1, 10):
+        swap = {
+            word: ranked[at - at % 10 + (at + shift) % 10 - 10 * (at >= len(ranked) - 10)]
+            for at, word in enumerate(ranked)
+        }
+        texts += [" ".join(map(swap.__getitem__, text.split())) for text in articles]
+    return texts
+
+
 def speed(articles: list[str], scratch: Path, cores: int) -> str:
-    """The larger corpus is the articles in ten alphabets, so it has the same share of reprints."""
-
-    def shifted(by: int) -> list[str]:
-        alphabets = (string.ascii_lowercase, string.ascii_uppercase, string.digits)
-        table = str.maketrans("".join(alphabets), "".join(each[by:] + each[:by] for each in alphabets))
-        return [text.translate(table) for text in articles]
-
     small = write(scratch / "small.parquet", articles)
-    large = write(scratch / "large.parquet", [text for by in range(10) for text in shifted(by)])
+    large = write(scratch / "large.parquet", tenfold(articles))
     rows = []
     for tool, label in TOOLS.items():
         one = harness.median([run(tool, small, "--memory", MEMORY, cores=cores)[0] for _ in range(3)])
