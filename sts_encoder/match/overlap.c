@@ -17,6 +17,25 @@ typedef struct { int64_t holder; int64_t row; double vote; } Vote;
 
 enum { SPACE, LETTER, MARK, SILENT, IDEOGRAPH, KANA, UNSPACED };
 
+/* What `split_words` does to ASCII, without branches: words end at random, and each wrong guess is dear. */
+static int64_t split_ascii(const uint8_t *text, int64_t size, const uint8_t *kinds, uint32_t *words) {
+    uint64_t hash = 0, ended[256];
+    int64_t n = 0, open = 0;
+    for (int64_t start = 0; start < size; start += 256) {
+        int64_t count = 0, end = start + 256 < size ? start + 256 : size;
+        for (int64_t i = start; i < end; i++) {
+            uint64_t c = text[i], kind = kinds[c];
+            if (__builtin_expect(kind == SILENT, 0)) continue;
+            if ((c | 2) == '.' && i && i + 1 < size && text[i - 1] - 48u < 10 && text[i + 1] - 48u < 10) continue;
+            ended[count] = hash, count += open & ~kind;
+            hash = (hash * BASE + (c | 32)) & -kind, open = kind;
+        }
+        for (int64_t i = 0; i < count; i++) words[n++] = (uint32_t)mix64(ended[i]) << 2;
+    }
+    if (open) words[n++] = (uint32_t)mix64(hash) << 2;
+    return n;
+}
+
 /* `kinds` and `folded` have an entry per character up to U+FFFF. A word's hash is a polynomial in its
  * decomposed, case-folded characters: each character multiplies it by one number and adds another.
  * A text of less than a passage gets two empty words. `bounds`, if given, takes each word's characters. */
@@ -27,6 +46,10 @@ int64_t split_words(const uint8_t *data, const int64_t *text_offsets, int64_t co
         int64_t i = text_offsets[row], end = text_offsets[row + 1], size = 0, start = 0, stop = 0;
         uint64_t hash = 0;
         int open = SPACE;
+        uint8_t bits = 0;
+        for (int64_t j = i; j < end; j++) bits |= data[j];
+        if (bits < 128 && !bounds)
+            n += split_ascii(data + i, end - i, kinds, words + n), size = WORD * (n - offsets[row]), i = end + 1;
         for (int64_t at = 0; i <= end; at++) {
             uint32_t c = i < end ? data[i] : ' ';
             i++;
@@ -59,7 +82,7 @@ int64_t split_words(const uint8_t *data, const int64_t *text_offsets, int64_t co
 /* One text, and room for its runs of words: run `i` is words `i` to `i + lengths[i]`. */
 typedef struct {
     const uint32_t *words;
-    int64_t count, runs, own_size;
+    int64_t count, runs, own_size, is_spaced;
     uint64_t *sums, *hashes, powers[MOST_WORDS + 1];
     uint8_t *lengths, *own, *found;
 } Text;
@@ -77,7 +100,10 @@ static int make_room(Text *t, const Words *words) {
 static void load(Text *t, const Words *words, int64_t row) {
     t->words = words->hashes + words->offsets[row], t->count = words->offsets[row + 1] - words->offsets[row];
     uint64_t sum = t->sums[0] = 0;
-    for (int64_t i = 0; i < t->count; i++) t->sums[i + 1] = sum = sum * BASE + t->words[i];
+    uint64_t *restrict sums = t->sums + 1;
+    uint32_t bits = 0;
+    for (int64_t i = 0, count = t->count; i < count; i++) sums[i] = sum = sum * BASE + t->words[i], bits |= t->words[i];
+    t->is_spaced = !(bits & 3);
 }
 
 static inline uint64_t whole(const Text *t) { return mix64(~t->sums[t->count]); }
@@ -89,6 +115,13 @@ static void hash_runs(Text *t, int size) {
     uint64_t *restrict hashes = t->hashes;
     uint8_t *restrict lengths = t->lengths;
     int64_t i = 0, end = 0, count = t->count;
+    if (t->is_spaced) {
+        int64_t length = size / WORD, runs = t->runs = count < length ? 0 : count - length + 1;
+        uint64_t power = t->powers[length];
+        for (; i < runs; i++) hashes[i] = mix64(sums[i + length] - sums[i] * power);
+        memset(lengths, length, runs);
+        return;
+    }
     for (int have = 0;; have -= size_of(words[i++])) {
         while (have < size && end < count) have += size_of(words[end++]);
         if (have < size) break;
@@ -110,13 +143,17 @@ static int64_t mark_own(Text *t, const Lookup *listed, int64_t *places) {
     int64_t hits = 0;
     memset(t->own, 1, t->count);
     hash_runs(t, PASSAGE);
-    for (int64_t i = 0, place; i < t->runs; i++)
-        if ((place = find(listed, t->hashes[i])) >= 0) {
+    const Lookup list = *listed;
+    const uint64_t *hashes = t->hashes;
+    for (int64_t i = 0, runs = t->runs, place; i < runs; i++)
+        if ((place = find(&list, hashes[i])) >= 0) {
             memset(t->own + i, 0, t->lengths[i]);
-            if (places) places[hits++] = place;
+            if (places) places[hits] = place;
+            hits++;
         }
-    int64_t size = 0;
-    for (int64_t i = 0; i < t->count; i++) size += t->own[i] * size_of(t->words[i]);
+    int is_plain = t->is_spaced && !hits;
+    int64_t size = is_plain ? WORD * t->count : 0;
+    for (int64_t i = 0; !is_plain && i < t->count; i++) size += t->own[i] * size_of(t->words[i]);
     t->own_size = size >= PASSAGE ? size : 0; /* a word or two would be found anywhere */
     return hits;
 }
@@ -371,7 +408,7 @@ typedef struct { uint64_t *slots, mask, whole; int64_t row; } Held;
 static void hold(Held *held, Text *t, const Words *words, int64_t row) {
     if (held->row == row) return;
     load(t, words, row), hash_runs(t, GRAM);
-    for (held->mask = 3; (int64_t)held->mask < 3 * t->runs;) held->mask = 2 * held->mask + 1;
+    for (held->mask = 3; (int64_t)held->mask < 4 * t->runs;) held->mask = 2 * held->mask + 1;
     memset(held->slots, 0, 8 * (held->mask + 1));
     for (int64_t i = 0; i < t->runs; i++) {
         uint64_t at = t->hashes[i] >> 8 & held->mask;
@@ -402,7 +439,7 @@ static int64_t mark_found(Text *t, const Held *held) {
 int64_t measure(const Words *words, const Lookup *boilerplate, const int64_t *holders, const int64_t *parts,
                 int64_t count, float *shares, int64_t *spans, uint8_t *marks) {
     Text t;
-    Held held = {.slots = malloc(8 * (6 * words->longest + 4)), .row = -1};
+    Held held = {.slots = malloc(8 * (8 * words->longest + 4)), .row = -1};
     if (!held.slots || !make_room(&t, words)) return free(held.slots), -1;
     for (int64_t pair = 0; pair < count; pair++) {
         hold(&held, &t, words, holders[pair]);

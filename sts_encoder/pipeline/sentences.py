@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.io import Corpus, TableWriter, TextColumns, check_text_lengths, take_rows
+from sts_encoder.io import Corpus, TableWriter, TextColumns, check_text_lengths, no_rows, take_rows
 from sts_encoder.io.columns import is_json
 from sts_encoder.pipeline.documents_nested import Rewriter
 from sts_encoder.pipeline.order import written_ids
@@ -26,8 +26,7 @@ def sentence_corpus(corpus: Corpus, scratch: Path, progress: Progress) -> Corpus
     """Writes the sentences to a scratch file, and opens that."""
     columns, start = (corpus.text, corpus.id_column), 0
     file = Path(tempfile.mkdtemp(dir=scratch), "sentences.parquet")
-    no_rows = pa.RecordBatch.from_pylist([], corpus.source.schema)
-    schema = sentence_rows(no_rows, corpus.ids[:0], *columns).schema
+    schema = sentence_rows(no_rows(corpus.source.schema), corpus.ids[:0], *columns).schema
     with progress.stage("split", corpus.num_rows) as advance, TableWriter(file, schema) as writer:
         for batch in corpus.source.batches():
             writer.write(sentence_rows(batch, corpus.ids.slice(start, len(batch)), *columns))

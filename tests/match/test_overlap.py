@@ -48,6 +48,22 @@ def test_the_share_is_that_of_the_words_in_common_runs_of_four():
         assert share(a, b) == pytest.approx(plain_share(a, b))
 
 
+def test_ascii_is_split_as_any_other_text():
+    rng = random.Random(9)
+    texts = ["".join(rng.choices("aZz09 ,.'_\n@[", k=rng.randrange(700))) for _ in range(200)]
+    fast, (general, _) = Words.of(pa.array(texts)), Words.with_bounds(pa.array(texts))
+    assert np.array_equal(fast.hashes, general.hashes) and np.array_equal(fast.offsets, general.offsets)
+
+
+def test_stored_boilerplate_keeps_its_meaning():
+    texts = pa.array(["The Café’s 1,200.5 crates lie on 码头の上"])
+    assert boilerplate.passages(Words.of(texts)).tolist() == [
+        10938097632829850411,
+        15678498549859253777,
+        18113237934630979188,
+    ]
+
+
 def test_a_share_that_equals_the_limit_meets_it():
     overlap = Overlap(0.7)
     assert float(share("a b c d e f g", "a b c d e f g x y z")) >= overlap.limit
