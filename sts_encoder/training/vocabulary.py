@@ -35,9 +35,11 @@ class WordCounts:
         return sorted(self.shares, key=lambda word: (-self.shares[word], word))
 
 
-def count_words(sources: Iterable[pa.Array], aliases: dict[str, str]) -> WordCounts:
-    """Counts the words made of letters in texts that still have their capitals."""
-    splitter, counts = _splitter([], aliases), WordCounts()
+def count_words(
+    sources: Iterable[pa.Array], aliases: dict[str, str], splitter: Tokeniser | None = None
+) -> WordCounts:
+    """Counts the words made of letters. Names are found in texts that still have their capitals."""
+    splitter, counts = splitter or _splitter([], aliases), WordCounts()
     for texts in sources:
         uses: Counter[str] = Counter()
         for start in range(0, len(texts), COUNTING_BATCH):

@@ -11,6 +11,7 @@ from sts_encoder.progress import Progress
 
 # A teacher reads only a text's opening, and what it has not read it cannot teach.
 MAX_CHARACTERS = 600
+ENGLISH_TEACHER = "Xenova/all-MiniLM-L6-v2"
 
 
 @click.command()
@@ -19,9 +20,8 @@ MAX_CHARACTERS = 600
 @click.option(
     "--teacher",
     metavar="NAME",
-    default="Xenova/all-MiniLM-L6-v2",
-    show_default=True,
-    help="A sentence-embedding model: a Hugging Face name or a folder.",
+    help="A sentence-embedding model: a Hugging Face name or a folder.  "
+    f"[default: {ENGLISH_TEACHER}, or a multilingual model's own]",
 )
 @click.option(
     "--pairs", metavar="PATH", help="Labelled pairs to learn from too, as `sts evaluate` reads them."
@@ -42,7 +42,7 @@ MAX_CHARACTERS = 600
 def command(
     input_path: str,
     output: str,
-    teacher: str,
+    teacher: str | None,
     pairs: str | None,
     max_texts: int,
     steps: int,
@@ -68,6 +68,8 @@ def command(
     from sts_encoder.training.distil.lessons import choose_texts
 
     progress, base = Progress(quiet=quiet), read_model(model_folder(model))
+    if teacher is None:
+        teacher = base.about.get("teacher", ENGLISH_TEACHER) if "rules" in base.config else ENGLISH_TEACHER
     target = OutputFolder(
         output, marker=MANIFEST, overwrite=overwrite, inputs=[input_path, pairs, base.folder]
     )

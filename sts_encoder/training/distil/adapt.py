@@ -8,11 +8,12 @@ import numpy as np
 import pyarrow as pa
 import torch
 
+from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.folder import StoredModel
 from sts_encoder.encoder.language import UNFAMILIAR_CORPUS, unfamiliar_share
 from sts_encoder.encoder.network import GatedBiGru
 from sts_encoder.encoder.shape import ARCHITECTURE
-from sts_encoder.encoder.tokeniser import Vocabulary
+from sts_encoder.encoder.tokeniser import Tokeniser
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import Pairs
 from sts_encoder.progress import Progress
@@ -22,7 +23,7 @@ from sts_encoder.training.distil import objectives, student
 from sts_encoder.training.distil.dev import run_network
 from sts_encoder.training.distil.lessons import prepare_lessons
 from sts_encoder.training.distil.loop import fit
-from sts_encoder.training.distil.objectives import Objective
+from sts_encoder.training.distil.negations import Negations
 from sts_encoder.training.distil.settings import Editing, Imitation, Schedule
 from sts_encoder.training.english.edits import Edits
 from sts_encoder.training.english.lexis import Lexis
@@ -36,6 +37,7 @@ ALIGNMENT_TEXTS = 5000
 # The highest mean cosine between unrelated texts that leaves the threshold its meaning.
 COMMON_COSINE = 0.3
 LABELLED_PER_STEP, LABELLED_WEIGHT = 48, 0.5
+NEGATIONS_PER_STEP, NEGATIONS_WEIGHT = 24, 0.05
 
 
 @dataclass(frozen=True)
@@ -64,7 +66,10 @@ def adapt(
     lessons = prepare_lessons(texts, np.ones(len(texts), int), teacher, progress)
     lessons = replace(lessons, vectors=_spread_out(lessons.vectors))
     projection = _align(network, corpus, lessons.vectors, settings.seed)
-    network = _learn_words(network, count_words([corpus], {}), foreign, teacher, projection, progress)
+    multilingual = network.tokeniser.reader is not None
+    # A multilingual model's words keep their rows and ranks, whatever else the corpus brings.
+    anew = foreign and not multilingual
+    network = _learn_words(network, _count_words(network, corpus), anew, teacher, projection, progress)
 
     aims = {"teacher": objectives.imitate(lessons, projection, network.shape, Imitation())}
     if foreign:
@@ -72,8 +77,14 @@ def adapt(
             "the corpus is not in the model's language: the result follows the teacher, but is not trained "
             "to keep negations and other near misses apart there, so check its threshold with `sts calibrate`"
         )
+    elif multilingual and Encoder.load().language_warning(normalise(corpus)):
+        if (negations := Negations(texts)).texts:
+            aims["negations"] = objectives.separate(
+                negations.triple, NEGATIONS_PER_STEP, NEGATIONS_WEIGHT, base.threshold
+            )
     else:
-        aims["edits"] = _rehearsal(network, texts, base.threshold)
+        triple = english_edits(network, texts).triple
+        aims["edits"] = objectives.separate(triple, Editing.triples_per_step, Editing.weight, base.threshold)
     if pairs is not None:
         aims["labels"] = objectives.follow_labels(pairs, LABELLED_PER_STEP, LABELLED_WEIGHT)
 
@@ -93,6 +104,14 @@ def adapt(
 
 def _digest(texts: pa.Array) -> int:
     return int(hash_texts(texts).sum())
+
+
+def _count_words(network: GatedBiGru, corpus: pa.Array) -> WordCounts:
+    vocabulary = network.tokeniser.vocabulary
+    if vocabulary.readings is None:
+        return count_words([corpus], {})
+    uncorrected = replace(vocabulary, aliases={}, readings=replace(vocabulary.readings, correctable=0))
+    return count_words([normalise(corpus)], {}, Tokeniser(uncorrected, network.shape.spelling))
 
 
 def _spread_out(vectors: np.ndarray) -> np.ndarray:
@@ -146,7 +165,13 @@ def _learn_words(
     first, second = (new_kinds, old_kinds) if foreign else (old_kinds, new_kinds)
     kinds = first | {word: kind for word, kind in second.items() if word not in first}
     aliases = {form: words for form, words in old.aliases.items() if not (foreign and form in new_kinds)}
-    vocabulary = Vocabulary(pieces, list(kinds), np.array(list(kinds.values()), np.uint8), aliases)
+    vocabulary = replace(
+        old,
+        pieces=pieces,
+        lexicon=list(kinds),
+        lexicon_kinds=np.array(list(kinds.values()), np.uint8),
+        aliases=aliases,
+    )
 
     known, buckets = network.table.split([len(old.pieces), old.row_count - len(old.pieces)])
     table = torch.cat([known, known.new_zeros(len(pieces) - len(known), known.shape[1]), buckets])
@@ -158,9 +183,8 @@ def _learn_words(
     return grown
 
 
-def _rehearsal(network: GatedBiGru, texts: Sequence[str], threshold: float) -> Objective:
+def english_edits(network: GatedBiGru, texts: Sequence[str]) -> Edits:
     """The teacher merges near misses, so without edits of its own the model would learn to as well."""
     vocabulary, rows = network.tokeniser.vocabulary, network.table.detach().numpy()
     vectors = dict(zip(vocabulary.pieces, student.word_rows(rows), strict=False))
-    edits = Edits(Lexis(WordNet(None), vocabulary, vectors), texts)
-    return objectives.separate(edits.triple, Editing.triples_per_step, Editing.weight, threshold)
+    return Edits(Lexis(WordNet(None), vocabulary, vectors), texts)

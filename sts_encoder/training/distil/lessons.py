@@ -39,11 +39,11 @@ def prepare_lessons(
         raise InputError(f"training needs more than {NEIGHBOURS} distinct texts and found {len(texts)}")
     vectors = teacher.vectors(texts, progress)
     with progress.stage("neighbours"):
-        neighbours = _nearest_neighbours(torch.from_numpy(vectors.copy()))
+        neighbours = nearest_neighbours(torch.from_numpy(vectors.copy()))
     return Lessons(texts, vectors, neighbours, np.repeat(np.arange(len(texts)), repeats))
 
 
-def _nearest_neighbours(vectors: torch.Tensor) -> np.ndarray:
+def nearest_neighbours(vectors: torch.Tensor) -> np.ndarray:
     """Searches each text's own cluster only. In torch, since FAISS's OpenMP clashes with it on macOS."""
     cells = _cluster(vectors, len(vectors) // CELL_ROWS + 1)
     # A text alone in its cluster is its own neighbour.

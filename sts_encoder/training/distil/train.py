@@ -71,7 +71,7 @@ def train(
 def gather(recipe: Recipe, data: Path, teacher: Teacher, progress: Progress) -> Materials:
     wordnet = WordNet(recipe.edits.wordnet) if recipe.edits else None
     pieces, piece_vectors = student.teacher_pieces(teacher, progress)
-    columns = [_read_texts(data / source.path) for source in recipe.texts]
+    columns = [read_texts(data / source.path) for source in recipe.texts]
     with progress.stage("vocabulary"):
         aliases = read_aliases()
         counts = count_words(columns, aliases)
@@ -130,7 +130,7 @@ def assemble(recipe: Recipe, data: Path, materials: Materials) -> tuple[GatedBiG
     return network, stages
 
 
-def _read_texts(path: Path) -> pa.Array:
+def read_texts(path: Path) -> pa.Array:
     """The `text` column, or both sides of a table of pairs."""
     source = open_source(path)
     names = ["a", "b"] if {"a", "b"} <= set(source.schema.names) else [source.find("text", "the recipe")]
