@@ -68,3 +68,8 @@ class Verifier:
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
         """What `sts explain` and the report say of one pair, passed or refused, beyond its score."""
         return None
+
+    def explain_all(self, pairs: TextPairs) -> list[Evidence | None]:
+        """The report asks for some hundred at once. Override this where a batch is much quicker."""
+        a, b = (pairs.texts.take(side).to_pylist() for side in (pairs.a, pairs.b))
+        return list(map(self.explain, a, b, pairs.score.tolist()))

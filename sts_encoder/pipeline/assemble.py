@@ -10,6 +10,7 @@ from sts_encoder.io import Corpus
 from sts_encoder.machine import map_on_threads
 from sts_encoder.match.overlap import Overlap
 from sts_encoder.neighbours import Pairs
+from sts_encoder.pipeline import slider
 from sts_encoder.pipeline.borderline import Borderline
 from sts_encoder.pipeline.collapse import Distinct
 from sts_encoder.pipeline.context import Context
@@ -58,9 +59,12 @@ def build_outcome(
     decisions = decide(distinct.rows, distinct.of_row, linked.links, leaks)
     if settings.only_against:
         decisions = spare_copies(decisions)
-    if settings.min_count:
+    if settings.min_count and not settings.only_against:
         documents = corpus.source.read(["document_id"]).column(0)
         decisions = spare_copies(decisions, rare_clusters(decisions.keeper, documents, settings.min_count))
+        spared = slider.sentences_spared(linked, settings, verifier, distinct.of_row, documents)
+    else:
+        spared = slider.rows_spared(linked, settings, verifier, np.bincount(distinct.of_row + 1)[1:])
     clusters = clusters_table(corpus.ids, decisions, settings.linkage, reference and reference.ids)
     if settings.unit == "sentence":
         clusters = with_places(clusters, corpus)
@@ -72,6 +76,8 @@ def build_outcome(
         _match_texts(decisions, distinct.texts, reference),
         search,
         more_tables={SPARE_PAIRS: pairs_table(ids, linked.spare, verifier)} if has_spare else {},
+        spared=spared,
+        strengths=np.append(slider.match_strengths(linked), np.float32(1))[distinct.of_row],
     )
     return with_verifier(outcome, distinct.texts, context)
 
@@ -91,7 +97,10 @@ def with_verifier(outcome: Outcome, texts: TextStore, context: Context) -> Outco
             clusters = clusters.append_column(name, added[name])
     learnt = {BOILERPLATE: pa.table(verifier.stored())} if isinstance(verifier, Overlap) else {}
     learnt |= {VERDICTS: pa.table(context.verdicts.stored())} if context.verdicts else {}
-    return replace(outcome, clusters=clusters, verifier=verifier, more_tables=outcome.more_tables | learnt)
+    tables = outcome.more_tables | learnt
+    return replace(
+        outcome, clusters=clusters, verifier=verifier, verdicts=context.verdicts, more_tables=tables
+    )
 
 
 def with_borderline(outcome: Outcome, borderline: Borderline, input_rows: np.ndarray, guard: bool) -> Outcome:

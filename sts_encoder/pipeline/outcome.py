@@ -6,6 +6,7 @@ from dataclasses import dataclass, field, replace
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.report import Pair
 
@@ -45,3 +46,6 @@ class Outcome:
     refused: Sequence[Pair] = ()  # sampled pairs that the guard or the verifier kept apart
     verifier: Verifier = field(default_factory=Verifier)  # which the report asks for its reasons
     more_tables: dict[str, pa.Table] = field(default_factory=dict)  # written beside the others, by name
+    verdicts: Verdicts = field(default_factory=Verdicts)
+    spared: np.ndarray | None = None  # at each of `slider.stops`, how many fewer rows would go
+    strengths: np.ndarray | None = None  # of each removed row's match, where `clusters` does not tell

@@ -33,6 +33,7 @@ from sts_encoder.state.judge import Means
 from sts_encoder.state.outcome import input_rows, read_outcome, typed_like
 from sts_encoder.state.revise import Revision, request_of, revise
 from sts_encoder.state.rules import first_rules, refuse_unsupported, settings_of, under_rules
+from sts_encoder.state.slider import with_slider
 from sts_encoder.state.state import State, no_changes
 
 _STORED_ROWS_PER_ROW = 2  # in the memory that they need
@@ -131,8 +132,8 @@ def _judge_input(job: Job, corpus: Corpus, state: State, means: Means) -> _Judge
     verdicts = read_verdicts(job.verdicts, corpus.text, job.settings.normaliser, state.verdicts)
 
     def outcome_in(state: State) -> Outcome:
-        outcome = read_outcome(state, corpus.ids, intake.serials, distinct)
-        return with_verifier(outcome, distinct.texts, means.context(state))
+        outcome, context = read_outcome(state, corpus.ids, intake.serials, distinct), means.context(state)
+        return with_slider(with_verifier(outcome, distinct.texts, context), distinct, context)
 
     if not any(counts.values()) and verdicts == state.verdicts:
         if state.manifest.request != request:
