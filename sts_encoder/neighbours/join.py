@@ -15,6 +15,7 @@ from sts_encoder.neighbours.recall import (
     choose_cross_plan,
     choose_plan,
     exact_nearest,
+    sample_size,
     tally_matches,
     tally_pairs,
     tally_sample,
@@ -52,7 +53,9 @@ def self_join(
         layout = Layout.brute_force() if exact else Layout.fit(rows)
     with progress.stage("recall"):
         tally = tally_sample(
-            rows, len(rows), lambda some: tally_matches(rows.take(some), rows, layout, threshold)
+            rows,
+            sample_size(len(rows), len(rows)),
+            lambda some: tally_matches(rows.take(some), rows, layout, threshold),
         )
         plan = settle_plan(choose_plan(tally, len(rows), most_pairs), layout, progress)
     with progress.stage("route"):
@@ -79,6 +82,7 @@ def cross_join(
     cells: Cells | None = None,
     base_homes: np.ndarray | None = None,
     truth: Truth = lambda _, pairs: pairs,
+    sampled: int | None = None,
     progress: Progress | None = None,
 ) -> Join:
     """The `k` best rows of `base` (`b`) for each query (`a`), best first, at or above `threshold`.
@@ -95,7 +99,11 @@ def cross_join(
         return tally_pairs(sample, base, needed, layout, mutual=False)
 
     with progress.stage("recall"):
-        plan = settle_plan(choose_cross_plan(tally_sample(queries, len(base), tally)), layout, progress)
+        plan = settle_plan(
+            choose_cross_plan(tally_sample(queries, sampled or sample_size(len(queries), len(base)), tally)),
+            layout,
+            progress,
+        )
     with progress.stage("route"):
         if base_homes is None or not plan.probes:
             homes = layout.route(base.vectors, base.keys, min(plan.probes, 1))[:, 0]

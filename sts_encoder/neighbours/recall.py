@@ -46,9 +46,9 @@ def sample_size(queries: int, base_rows: int) -> int:
     return min(queries, ROUND_ENDS[-1], max(queries // 16, (1 << 28) // max(base_rows, 1), 1))
 
 
-def tally_sample(queries: Rows, base_rows: int, tally: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
+def tally_sample(queries: Rows, size: int, tally: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Tallies the sample round by round, and skips the rounds that the plan would not look at."""
-    sample = lowest_hashes(queries, sample_size(len(queries), base_rows))
+    sample = lowest_hashes(queries, size)
     return _until_enough(map(tally, _rounds(sample)))
 
 

@@ -49,7 +49,7 @@ class ByVector:
             texts.for_join(),
             settings.floor,
             settings.exact,
-            crowds.most_pairs(context.verifier),
+            crowds.most_pairs(context.verifier, texts.source.sizes(texts.rows).sum() / max(len(texts), 1)),
             context.progress,
         )
         return Found(join.pairs, texts.subset(join.dense), Search(join.plan.recall, join.plan.recall_pairs))
@@ -82,7 +82,11 @@ class ByVector:
         if exact:
             with progress.stage("join"):
                 return exact_nearest(queries, base.for_join(), threshold, k), Search()
-        join = cross_join(queries, base.for_join(), threshold, k=k, truth=truth, progress=progress)
+        # Each sampled text of a crowd has to be verified with all its nearest.
+        sampled = None if base.members is None else crowds.sample_size(len(queries))
+        join = cross_join(
+            queries, base.for_join(), threshold, k=k, truth=truth, sampled=sampled, progress=progress
+        )
         return join.pairs, Search(join.plan.recall, join.plan.recall_pairs)
 
 

@@ -4,19 +4,28 @@ import numpy as np
 
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import Pairs
-from sts_encoder.neighbours.recall import MIN_TRUE_PAIRS, MOST_PAIRS, TARGET_RECALL
+from sts_encoder.neighbours.recall import MIN_TRUE_PAIRS, MOST_PAIRS
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.progress import Progress
 
-DEPTHS = (16, 32, 64, 128, 256)
-SAMPLE = 512
+DEPTHS = (16, 32, 64)
+SMALL_CROWD = 256  # up to here, each text is verified with so many and no sample is needed
 MOST_VERIFIED = 1 << 22  # a large crowd is not searched deeper, which keeps the work linear
+WANTED_RECALL = 0.97  # below the join's: twice the depth is twice the work, and finds about 1% more
 MOSTLY_DENSE = 0.9
+SHORT_TEXT_BYTES = 100
 
 
-def most_pairs(verifier: Verifier) -> int:
-    """The pairs that a join lists in full. Reading two texts costs more than scoring two vectors."""
-    return MOST_PAIRS // 8 if verifier.can_refuse else MOST_PAIRS
+def most_pairs(verifier: Verifier, mean_bytes: float) -> int:
+    """The pairs that a join lists in full: fewer, if they are long and must all be read."""
+    return (
+        int(MOST_PAIRS * min(1, SHORT_TEXT_BYTES / max(mean_bytes, 1))) if verifier.can_refuse else MOST_PAIRS
+    )
+
+
+def sample_size(count: int) -> int:
+    """Of a crowd of so many texts, for choosing its depth and its probes."""
+    return min(max(count // 32, 128), 2048)
 
 
 def dense_from(depth: int) -> int:
@@ -40,11 +49,11 @@ def choose_depth(
     is_best = np.diff(queries, prepend=-1) > 0
     for depth in DEPTHS:
         is_dense = np.bincount(queries, ranks < depth) >= dense_from(depth)
-        if among and is_dense.sum() >= MOSTLY_DENSE * min(count, SAMPLE):
+        if among and is_dense.sum() >= MOSTLY_DENSE * sample_size(count):
             return 0, Search()
         needed = ranks[~is_dense[queries] if among else is_best]
         missed = int((needed >= depth).sum())
-        if missed <= (1 - TARGET_RECALL) * len(needed):
+        if missed <= max(1, (1 - WANTED_RECALL) * len(needed)):
             break
         if 2 * depth * count > MOST_VERIFIED:
             progress.warn(

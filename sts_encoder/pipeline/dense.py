@@ -7,7 +7,7 @@ import numpy as np
 
 from sts_encoder.neighbours import Pairs, Rows, exact_nearest, keeper_pairs, pair_scores, spanning_pairs
 from sts_encoder.neighbours.dense import earlier_matches
-from sts_encoder.pipeline.crowds import DEPTHS
+from sts_encoder.pipeline.crowds import SMALL_CROWD
 from sts_encoder.pipeline.links import link
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.verify import Matches
@@ -83,7 +83,7 @@ class Dense:
     ) -> Matches:
         """Verifies the nearest first, and further ones only for the queries that still have no match."""
         found, held, done, depth = [], self.rows.take(base), 0, 1
-        while len(queries) and len(base) and (self.settings.exact or depth <= DEPTHS[-1]):
+        while len(queries) and len(base) and (self.settings.exact or depth <= SMALL_CROWD):
             near = exact_nearest(self.rows.take(queries), held, self.settings.floor, depth)
             near, ranks = Pairs(queries[near.a], base[near.b], near.score), near.ranks()
             found.append(check(near.take(ranks >= done)))

@@ -88,10 +88,12 @@ class LocalEngine(ABC):
     def ranks(self, matches: Listed) -> tuple[np.ndarray, np.ndarray]:
         return matches.pairs.a, np.asarray(matches.ranks)
 
-    def sample(self, texts: TextSet, count: int) -> tuple[TextSet, int]:
-        numbers = texts.numbers
-        sample = lowest_hashes(Rows(texts.rows, texts.groups, texts.hashes), count, numbers)
-        return replace(texts, members=np.sort(sample)), len(numbers)
+    def count(self, texts: TextSet) -> int:
+        return len(texts.numbers)
+
+    def sample(self, texts: TextSet, count: int) -> TextSet:
+        sample = lowest_hashes(Rows(texts.rows, texts.groups, texts.hashes), count, texts.numbers)
+        return replace(texts, members=np.sort(sample))
 
     def matched(self, queries: TextSet, matches: Listed, least: int) -> TextSet | None:
         return queries.subset(np.flatnonzero(np.bincount(matches.pairs.a) >= least))

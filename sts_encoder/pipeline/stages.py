@@ -64,8 +64,10 @@ class Engine(Protocol[Texts, Pairs, Result]):
     def ranks(self, matches: Pairs) -> tuple[np.ndarray, np.ndarray]:
         """For verified pairs of a sample from `nearest`: their query, and their place in its list from 0."""
 
-    def sample(self, texts: Texts, count: int) -> tuple[Texts, int]:
-        """The texts with the lowest hashes, and the number of all."""
+    def count(self, texts: Texts) -> int: ...
+
+    def sample(self, texts: Texts, count: int) -> Texts:
+        """The texts with the lowest hashes."""
 
     def matched(self, queries: Texts, matches: Pairs, least: int) -> Texts | None:
         """The queries that have at least so many of these pairs from `nearest`."""
@@ -139,6 +141,8 @@ def _matches_with(engine: Engine[Texts, Pairs, Result], texts: Texts, kept: Text
 def _choose_depth(
     engine: Engine[Texts, Pairs, Result], crowd: Texts, base: Texts, *, among: bool
 ) -> tuple[int, Search]:
-    sample, count = engine.sample(crowd, crowds.SAMPLE)
+    if (count := engine.count(crowd)) <= crowds.SMALL_CROWD:
+        return crowds.SMALL_CROWD, Search()
+    sample = engine.sample(crowd, crowds.sample_size(count))
     matches = engine.verify(engine.nearest(sample, base, crowds.DEPTHS[-1], True).pairs)
     return crowds.choose_depth(*engine.ranks(matches), count, among, engine.progress)

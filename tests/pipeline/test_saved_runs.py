@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder import dedup
+from sts_encoder import InputError, dedup
 from sts_encoder.encoder import Encoder
 from tests.pipeline.cases import numbered
 from tests.pipeline.oracle import threshold_for, word, write_embeddings
@@ -67,11 +67,15 @@ def test_recluster_equals_a_fresh_run(cli, corpus, changes, has_ids):
         {"against": ["We found the key today"], "guard": False},
     ],
 )
-def test_recluster_keeps_the_other_settings_and_loads_no_model(cli, corpus, flags, monkeypatch):
+def test_recluster_keeps_the_other_settings_and_needs_no_model(cli, corpus, flags, monkeypatch):
     table, loose, strict = corpus
     dedup(table, threshold=loose, output="run", **flags)
     fresh = dedup(table, threshold=strict, **flags)
-    monkeypatch.delattr(Encoder, "load")
+
+    def gone(*_):
+        raise InputError("the model is gone")
+
+    monkeypatch.setattr(Encoder, "load", gone)
     cli("recluster", "run", "--threshold", strict, "--output", "again")
     assert_same_tables("again", fresh)
 
