@@ -36,7 +36,7 @@ class Evidence:
 
 
 class Verifier:
-    """Accepts every pair, as `--no-guard` does; a subclass overrides what it needs. It is called from many threads."""
+    """Accepts every pair; a subclass overrides what it needs. It is called from many threads."""
 
     can_refuse: ClassVar[bool] = False
     column: ClassVar[str | None] = None

@@ -83,7 +83,7 @@ def build_outcome(
 
 
 def with_verifier(outcome: Outcome, texts: TextStore, context: Context) -> Outcome:
-    """Adds the verifier, which the report asks for its reasons, its columns, and what a later command needs of it."""
+    """Adds the verifier, its columns, and the tables from which a later command builds it again."""
     clusters, verifier = outcome.clusters, context.verifier
 
     def columns(span: slice) -> pa.Table:

@@ -26,7 +26,7 @@ class Dense:
     check: Callable[[Pairs], Matches] | None = None
 
     def deciding_pairs(self, listed: Pairs, removed: np.ndarray) -> Matches:
-        """With the `listed` pairs, these give the clusters that all pairs would. `removed` flags non-keepers."""
+        """With those `listed`, they give the clusters that all pairs would. The `removed` keep none."""
         threshold, is_keeper_linkage = self.settings.floor, self.settings.linkage == "keeper"
         if self.check is None:
             return Matches.of(

@@ -46,7 +46,7 @@ def link_matches(
         is_spare = removed[matches.a] | removed[matches.b]
         matches, spare = matches.take(~is_spare), matches.take(is_spare)
         dense = dense and replace(dense, members=dense.members[~removed[dense.members]])
-    # Under keeper linkage, a text that a verdict binds to an earlier one goes where that goes, as a copy does.
+    # Under keeper linkage, a text that a verdict binds to an earlier one follows it, as a copy does.
     bound = matches.take((matches.strength == BOUND) & ~removed[matches.a] & (linkage == "keeper"))
     followers, first = np.unique(bound.b, return_index=True)
     leaders, removed[followers] = bound.a[first], True

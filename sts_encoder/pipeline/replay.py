@@ -37,6 +37,7 @@ class Replay(CorpusRun):
 
     def __init__(self, run: SavedRun, context: Context) -> None:
         self._run, self._removed = run, run.table("removed").read()
+        self.is_reordered = context.settings.keep != run.settings.keep
         super().__init__(context, _Saved(self), _restore_input(run, self._removed))
 
     def collapse(self) -> TextSet:
@@ -134,8 +135,8 @@ class _Saved:
 
     def within(self, texts: TextSet) -> Candidates:
         context = self._replay.context
-        if isinstance(context.verifier, Overlap):
-            # An overlap has a direction, and a large cluster lists few of its pairs. Searching is cheap.
+        if isinstance(context.verifier, Overlap) and self._replay.is_reordered:
+            # An overlap has a direction, so the saved pairs hold for one keep order.
             return ByOverlap(context, context.verifier).within(texts)
         return self._close(self._replay.saved_pairs)
 

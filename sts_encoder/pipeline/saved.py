@@ -73,7 +73,7 @@ class SavedRun:
         return free_name(name, self.table("kept").schema.names)
 
     def model(self, path: PathLike | None = None) -> Encoder | None:
-        """The model that made the run, if one did. It is loaded when first used, from `path` if it has moved."""
+        """The run's model, if it had one. It is loaded when first used, from `path` if it has moved."""
         if self.summary["model_fingerprint"] is None:
             return None
         return cast(Encoder, _Deferred(partial(self._load_model, path)))

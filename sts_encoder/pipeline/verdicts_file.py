@@ -50,7 +50,7 @@ def read_verdicts(
         for row, (a, b) in enumerate(zip(*(hash_texts(side).tolist() for side in normal), strict=True)):
             if found.setdefault(pair := (min(a, b), max(a, b)), labels[row]) != labels[row]:
                 raise InputError(
-                    f"the verdict at {shown(row)} contradicts the one at {source.locate(rows[pair])}: delete one"
+                    f"the verdict at {shown(row)} contradicts that at {source.locate(rows[pair])}: delete one"
                 )
             rows.setdefault(pair, row)
     verdicts = Verdicts(earlier.labels | found)

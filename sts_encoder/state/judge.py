@@ -170,7 +170,7 @@ def _settle_stored_copies(
 def _with_vectors(
     texts: TextSet, state: State, pending: Pending, context: Context, embeddings: PathLike | None
 ) -> TextSet:
-    """From `--embeddings`, if given. Stored rows that are judged again come first, and need not be in them."""
+    """From any `--embeddings`. Stored rows that are judged again come first, and need not be in them."""
     if (
         state.encoder is None
         or context.settings.match == "overlap"

@@ -44,8 +44,8 @@ def under_rules(job: Job, manifest: Manifest, place: str) -> Job:
     """The job with the stored settings. `--exact` only says how to find matches, so any run may set it."""
     if conflicts := list(_conflicts(job, manifest)):
         raise InputError(
-            f"the state in {place} was begun with {', and with '.join(conflicts)}: leave that out to use what "
-            "is stored, or begin a new state in another folder"
+            f"the state in {place} was begun with {', and with '.join(conflicts)}: leave that out to use "
+            "what is stored, or begin a new state in another folder"
         )
     rules = manifest.rules
     settings = replace(settings_of(rules), exact=job.settings.exact if "exact" in job.given else rules.exact)

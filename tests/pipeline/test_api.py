@@ -1,6 +1,8 @@
 import dataclasses
 import datetime
 import decimal
+import doctest
+import inspect
 import uuid
 
 import numpy as np
@@ -10,7 +12,8 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder import InputError, dedup
+from sts_encoder import InputError, api, dedup
+from sts_encoder.cli.commands.dedup import command
 from sts_encoder.encoder.embeddings import embedding_batch
 from sts_encoder.pipeline import memory
 from sts_encoder.pipeline.explain import explain
@@ -38,7 +41,7 @@ def test_any_table_or_list_will_do(kind, tmp_path, monkeypatch):
         "reason",
         "cluster_size",
     ]
-    assert result.pairs.schema.names == ["id_a", "id_b", "score"]
+    assert result.pairs.schema.names == ["id_a", "id_b", "score", "weakest"]
     assert not list(tmp_path.iterdir())
     with pytest.raises(dataclasses.FrozenInstanceError):
         result.kept = None
@@ -146,3 +149,12 @@ def test_vectors_on_disk_give_the_same_result(monkeypatch):
 )
 def test_sizes(size, count):
     assert memory.parse_size(size) == count
+
+
+def test_every_flag_is_a_documented_keyword_and_the_example_holds():
+    keywords = set(inspect.signature(dedup).parameters)
+    assert {each.name for each in command.params} - keywords == {"input_path", "json", "config"}
+    assert [name for name in keywords if f"        {name}: " not in dedup.__doc__] == []
+    assert doctest.testmod(api) == (0, 2)
+    with pytest.raises(TypeError, match="treshold"):
+        dedup(TEXTS, treshold=0.5)

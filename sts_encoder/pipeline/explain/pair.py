@@ -88,5 +88,5 @@ def _why_apart(run: SavedRun, a: Row, b: Row) -> str:
         if not row.fate["kept"]:
             return f"They match, but {row.name} was removed in favour of row {row.fate['kept_id']}."
     if run.summary["settings"].get("state"):
-        return "They match, but a state never moves a kept row: it was judged before the other was kept, or the search missed the pair."
+        return "They match, but a state keeps its earlier decisions, or else the search missed the pair."
     return "They match, but the search missed the pair; --exact compares every one."

@@ -16,7 +16,7 @@ def quote(label: str, text: str) -> str:
 
 
 def quote_pair(labels: Sequence[str], a: str, b: str, evidence: Evidence | None) -> Iterator[str]:
-    """The two texts as they are, and then where they differ. What decided is always among the places shown."""
+    """The two texts, and then where they differ. What decided is always among the places shown."""
     yield from map(quote, labels, (a, b))
     spans = differing_spans(a, b)
     decisive = ((), ()) if evidence is None else (evidence.spans_a, evidence.spans_b)
