@@ -266,8 +266,9 @@ int64_t find_places(const uint8_t *data, const int64_t *offsets, const int64_t *
 
 /* For each place, how far its worst replaced word lies from the nearest of the words that replace it. Each
  * word of the side that has fewer needs a partner. `worst` gets those two words, as positions in `listed`. */
-int64_t replacement_distances(const Place *places, int64_t count, const int32_t *listed, const half *vectors,
-                              int64_t dimensions, float *distances, int32_t *worst) {
+int64_t replacement_distances(const Place *places, int64_t count, const int32_t *listed,
+                              const Spelling *spellings, const half *vectors, int64_t dimensions,
+                              float *distances, int32_t *worst) {
     for (int64_t p = 0; p < count; p++) {
         const int32_t *size = places[p].unpaired, first[2] = {places[p].words, places[p].words + size[0]};
         distances[p] = 0;
@@ -278,6 +279,9 @@ int64_t replacement_distances(const Place *places, int64_t count, const int32_t 
                 for (int j = first[!s]; j < first[!s] + size[!s] && nearest > distances[p]; j++) {
                     float distance = exact_distance(vectors + listed[i] * dimensions,
                                                     vectors + listed[j] * dimensions, dimensions);
+                    /* An ideograph is half a word, and lies nearer to any other than two words do. */
+                    if (spellings[listed[i]].is_ideograph && spellings[listed[j]].is_ideograph)
+                        distance *= 1.6f;
                     if (distance < nearest) nearest = distance, partner = j;
                 }
                 if (nearest > distances[p])

@@ -6,6 +6,7 @@ scores each replaced word against its replacement, and each place without the sh
 
 import enum
 import functools
+import threading
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,6 +29,7 @@ ADDED_WORD = 0.13
 # Text on one side only is scored as an addition to this, since its real neighbours must decide nothing.
 CARRIER = "where is the office?"
 SHOWN_CHARACTERS = 60
+CACHED_WORDS = 1 << 16
 
 _kernel = Kernel("match/wording")
 _PLACE = np.dtype(
@@ -36,7 +38,7 @@ _PLACE = np.dtype(
         *((name, np.int32, (2, 2)) for name in ("span", "focus")),
         ("words", np.int32),
         ("unpaired", np.int32, 2),
-        ("added", np.int32),
+        *((name, np.int32) for name in ("added", "respelt")),
     ]
 )
 
@@ -80,6 +82,27 @@ class _Places:
     """For a place that `REPLACED` decides, its two words as bytes of the batch, possibly of another text."""
 
 
+class _WordVectors:
+    """The vectors of single words, which recur from batch to batch. A word's hash chooses its one slot."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self._encoder, self._lock = encoder, threading.Lock()
+        self._hashes = np.zeros(CACHED_WORDS, np.int64)
+        self._vectors = np.empty((CACHED_WORDS, encoder.dimensions), np.float16)
+
+    def get(self, data: np.ndarray, spellings: np.ndarray) -> np.ndarray:
+        hashes = spellings[:, 2]
+        slots = hashes % CACHED_WORDS
+        with self._lock:
+            vectors, new = self._vectors[slots], np.flatnonzero(self._hashes[slots] != hashes)
+        if len(new):
+            vectors[new] = self._encoder.encode_normalised(_gather(data, spellings[new]))
+            new = new[np.unique(slots[new], return_index=True)[1]]
+            with self._lock:
+                self._vectors[slots[new]], self._hashes[slots[new]] = vectors[new], hashes[new]
+        return vectors
+
+
 class Wording(Verifier):
     """A pair's strength is its score or the value of its weakest place, whichever is lower."""
 
@@ -88,6 +111,7 @@ class Wording(Verifier):
     def __init__(self, encoder: Encoder, threshold: float) -> None:
         self.encoder = encoder
         self.limit = threshold
+        self._word_vectors = _WordVectors(encoder)
 
     def __reduce__(self) -> tuple[type["Wording"], tuple[Encoder, float]]:
         return type(self), (self.encoder, self.limit)
@@ -170,24 +194,42 @@ class Wording(Verifier):
             refused[found["pair"][(values < floor) | (values == 0)]] = True
             return np.flatnonzero(wanted & ~refused[found["pair"]])
 
+        texts_of = np.stack([a, b], axis=1)[found["pair"]]
+
+        def texts_at(rows: np.ndarray) -> pa.Array:
+            """Both sides of each place in turn."""
+            return _gather(data, (found["span"][rows] + offsets[texts_of[rows]][:, :, None]).reshape(-1, 2))
+
+        # Only the guard's form knows that "vinte e dois" is one number, and not a number and two words.
+        rows = np.flatnonzero(found["respelt"])
+        forms = self.encoder.guard_form(texts_at(rows)).to_numpy(zero_copy_only=False)
+        rows = rows[forms[::2] == forms[1::2]]
+        found["added"][rows], found["unpaired"][rows] = 0, 0
+
         rows = np.flatnonzero(found["added"])
         lower(rows, np.exp(-ADDED_WORD / 2 * found["added"][rows]), Finding.ADDED)
 
         rows = undecided(found["unpaired"][:, 0] > 0)
         replaced = np.zeros((len(found), 2, 2), np.int64)
         if len(rows):
-            vectors = self.encoder.encode_normalised(_gather(data, spellings))
+            vectors = self._word_vectors.get(data, spellings)
             distances, worst = np.empty(len(rows), np.float32), np.zeros((len(rows), 2), np.int32)
-            arguments = (found[rows], len(rows), listed, vectors, vectors.shape[1], distances, worst)
+            arguments = (
+                found[rows],
+                len(rows),
+                listed,
+                spellings,
+                vectors,
+                vectors.shape[1],
+                distances,
+                worst,
+            )
             _kernel.replacement_distances(*arguments)
             lower(rows, np.exp(-WORD_SHARE * distances.astype(np.float64)), Finding.REPLACED)
-            replaced[rows] = spellings[listed[worst]]
+            replaced[rows] = spellings[listed[worst], :2]
 
         rows = undecided(np.ones(len(found), bool))
-        texts_of = np.stack([a, b], axis=1)[found["pair"][rows]]
-        sides = _gather(
-            data, (found["span"][rows] + offsets[texts_of][:, :, None]).reshape(-1, 2)
-        ).dictionary_encode()
+        sides = texts_at(rows).dictionary_encode()
         numbers = sides.indices.to_numpy().reshape(-1, 2)
         # A word goes first, or a place of punctuation alone would match only itself.
         keys = self.keys(_joined("so.", sides.dictionary))[numbers]
@@ -195,7 +237,7 @@ class Wording(Verifier):
 
         still = np.isin(rows, undecided(found["finding"] != Finding.UNSCORED))
         if floor:  # A place that is the whole of both texts has the pair's score.
-            sizes = np.diff(offsets)[texts_of]
+            sizes = np.diff(offsets)[texts_of[rows]]
             still &= (np.diff(found["span"][rows])[:, :, 0] < sizes).any(axis=1)
         rows, numbers = rows[still], numbers[still]
         findings = found["finding"][rows]
@@ -205,12 +247,12 @@ class Wording(Verifier):
     def _find_places(
         self, data: np.ndarray, offsets: np.ndarray, a: np.ndarray, b: np.ndarray
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The places, the numbers of their unpaired words, and where each such word is spelt in `data`."""
+        """The places, the numbers of their unpaired words, and a `Spelling` of each such word."""
         lexicon, counts, room = self._lexicon, np.zeros(3, np.int64), 16 * len(a) + 1024
         pairs = (np.ascontiguousarray(a, np.int64), np.ascontiguousarray(b, np.int64), len(a))
         known = (lexicon.table, len(lexicon.table), lexicon.knows_names)
         while True:
-            out = np.empty(room, _PLACE), np.empty(room, np.int32), np.empty((room, 2), np.int64)
+            out = np.empty(room, _PLACE), np.empty(room, np.int32), np.empty((room, 4), np.int64)
             _kernel.find_places(data, offsets, *pairs, *known, room, *out, counts)
             if counts.max() <= room:
                 return out[0][: counts[0]], out[1][: counts[1]], out[2][: counts[2]]

@@ -141,8 +141,10 @@ static int trade_side_by_side(const Order *order, const Block *x) {
         const Word *left = last_of(order, s, x + s), *right = first_of(order, s, x + !s);
         clauses &= x[s].from[s] > 0 && is_conjunction(order->words[s][x[s].from[s] - 1]) &&
                    has_between(left, right, JOINER_WORD) && x[s].size > 1 && is(left + 1, MARK);
-        names &=
-            right == left + 1 && is(left, NAME) && is(right, NAME) && is(left, PAIRED) && is(right, PAIRED);
+        names &= is(left, PAIRED) && is(right, PAIRED) &&
+                 (right == left + 1 ? is(left, NAME) && is(right, NAME)
+                                    : right == left + 2 && is(left + 1, ARTICLE) && has_content(left) &&
+                                          has_content(right));
         objects &= right == left + 2 && is(left + 1, ARTICLE) && has_content(first_of(order, s, x + s)) &&
                    has_content(right) && x[s].size <= 2 && x[s].from[s] > 0 &&
                    is(first_of(order, s, x + s) - 1, ARTICLE);

@@ -8,9 +8,10 @@
 enum { SCORED, CARRIED, UNSCORED, OTHER_NAME, OTHER_OPERATOR, NEGATED, OPPOSED, EXCHANGED, REWRITTEN };
 
 /* Spans are bytes of the pair's first and second text: the place, and the words in it that matter most.
- * Its unpaired words are listed from `words` on, the first text's and then the second's. */
-typedef struct { int32_t pair, finding, span[4], focus[4], words, unpaired[2], added; } Place;
-typedef struct { int64_t start, end; } Spelling;
+ * Its unpaired words are listed from `words` on, the first text's and then the second's. `added` weighs those
+ * in excess, and `respelt` says that a number is written otherwise. */
+typedef struct { int32_t pair, finding, span[4], focus[4], words, unpaired[2], added, respelt; } Place;
+typedef struct { int64_t start, end, hash, is_ideograph; } Spelling;
 typedef struct { uint64_t id; int64_t index; } Listed;
 
 typedef struct {
@@ -53,7 +54,9 @@ static int32_t list_word(Judge *judge, Text text, const Word *word) {
     if (!slot->index) {
         int64_t base = text.bytes - judge->data;
         if (judge->spelling_count < judge->room)
-            judge->spellings[judge->spelling_count] = (Spelling){base + word->start, base + word->end};
+            judge->spellings[judge->spelling_count] =
+                (Spelling){base + word->start, base + word->end, id,
+                           is(word, UNSPACED) && first_byte(text, word) >= 0xe4};
         *slot = (Listed){id, ++judge->spelling_count};
     }
     return slot->index - 1;
@@ -305,8 +308,10 @@ static int added_weight(Side side, const Word *word, Side other) {
         if (other.words[i].id == word->id) return 2;
     int is_middle = (is(before, NAME) || !is(before, KNOWN | MARK | NUMBER)) &&
                     (is(after, NAME) || !is(after, KNOWN | MARK | NUMBER));
-    return is_middle || !(is(word, NAME) || is(after, NAME) || (is(before, NAME) && word->letters <= 4)) ? 2
-                                                                                                         : 6;
+    return is_middle || !((is(word, NAME) && word->letters > 3) || is(after, NAME) ||
+                          (is(before, NAME) && word->letters <= 4))
+               ? 2
+               : 6;
 }
 
 /* Records a place that the words alone do not refuse, with what the model is to be asked. */
@@ -328,6 +333,7 @@ static int refer(Judge *judge, const Trial *trial) {
         if (words > longest) longest = words;
     }
     int replaced = count[0] && count[1];
+    place.respelt = first_with(trial->left, NUMBER) || first_with(trial->left + 1, NUMBER);
     place.added =
         !replaced ? weight[0] + weight[1] : abs(count[0] - count[1]) * (is(asked[0][0], UNSPACED) ? 1 : 2);
     for (int s = 0; s < 2; s++) {

@@ -2,10 +2,12 @@
 
 import enum
 from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.encoder.readings import Readings, Role
 from sts_encoder.encoder.tokeniser import Kind, Vocabulary
 from sts_encoder.match import guard_words
 from sts_encoder.native import Kernel, string_buffers
@@ -63,7 +65,7 @@ _CLASSES = {
     Class.COURTESY: "please kindly thank excuse apologies fyi",
     Class.FORMULA: """team support all everyone everybody guys folks friends sir madam customer
         morning afternoon evening advance kind best warm many much lot again very help time good""",
-    Class.TITLE: "mr mrs ms miss dr prof",
+    Class.TITLE: "mr mrs ms miss dr prof herr herrn frau monsieur madame señor señora sr sra signor signora",
 }
 # In a group, one word in place of another says something else. "=" joins words that may say the
 # same. A group has at most eight members, and wording_order.h relies on the first.
@@ -90,6 +92,8 @@ class Lexicon:
     def __init__(self, vocabulary: Vocabulary | None) -> None:
         listed = vocabulary.lexicon if vocabulary else []
         special = _special_words(vocabulary.aliases if vocabulary else {})
+        if vocabulary and vocabulary.readings:
+            special = _number_words(vocabulary.readings) | special
         self.table = np.zeros((1 << (2 * (len(listed) + len(special))).bit_length(), 3), np.int64)
         self.knows_names = bool(listed)
         if vocabulary:
@@ -140,6 +144,14 @@ def _special_words(aliases: dict[str, str]) -> dict[str, tuple[str, int]]:
         word: (reading, int(classes.get(word) or classes.get(reading, Class.KNOWN)))
         for word, reading in readings.items()
     }
+
+
+def _number_words(readings: Readings) -> dict[str, tuple[str, int]]:
+    """Those of a multilingual model's other languages that are nothing else."""
+    roles = readings.facts[:, 0]
+    sure = (roles & (Role.NUMBER | Role.SCALE) != 0) & (roles & (Role.AMBIGUOUS | Role.ARTICLE) == 0)
+    words = (word for word in compress(readings.phrases, sure) if " " not in word)
+    return {word: (word, Class.KNOWN | Class.NUMBER) for word in words}
 
 
 def _contrasts() -> Iterator[tuple[int, str]]:
