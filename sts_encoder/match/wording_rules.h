@@ -285,13 +285,14 @@ static int check_order(Judge *judge, Trial *trial) {
 }
 
 /* Whether the model must find a synonym for an unpaired word: always if it has content of its own, and
- * otherwise if it stands in the place of such a word. */
+ * otherwise if it stands in the place of a word that has some. */
 static int needs_partner(const Trial *trial, int s, const Word *word) {
-    if (is(word, MARK | NUMBER | COURTESY | CLITIC | ADDRESSEE | ARTICLE | BE | NEGATION)) return 0;
+    enum { NO_PARTNER = MARK | NUMBER | COURTESY | CLITIC | ADDRESSEE | ARTICLE | BE | NEGATION };
+    if (is(word, NO_PARTNER)) return 0;
     if (!is(word, LIGHT | GRAMMAR)) return 1;
     for (int j = 0; j < trial->left[!s].count; j++) {
         const Word *other = trial->left[!s].at[j];
-        if (has_content(other) && !is(other, LIGHT) &&
+        if ((has_content(other) || (is(word, LIGHT) && !is(other, NO_PARTNER))) &&
             in_one_slot(trial->side[s], word, trial->side[!s], other))
             return 1;
     }

@@ -22,7 +22,7 @@ class Class(enum.IntFlag):
     KNOWN = 64
     NAME = enum.auto()
     GRAMMAR = enum.auto()  # says nothing alone, so it is left to the score of its place
-    LIGHT = enum.auto()  # may be added or traded for its like, but not for a word with more content
+    LIGHT = enum.auto()  # may be added freely, but replaced only by a synonym
     NEGATION = enum.auto()
     COURTESY = enum.auto()
     FORMULA = enum.auto()  # a courtesy when it continues one: dear team, thanks in advance
