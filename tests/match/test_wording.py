@@ -23,7 +23,7 @@ DISTINCT = [
     ("The fair is held in York.", "The fair is held in New York.", "", "New"),
     ("How many pears are left?", "How many plums are left?", "pears", "plums"),
     ("Where can I get a piano?", "Where can I sell a piano?", "get", "sell"),
-    ("Why do people have dogs?", "Why do people like dogs?", "have", "like"),
+    ("I want a refund for it.", "I have a refund for it.", "want", "have"),
     ("Turn the water on at night.", "Turn the water off at night.", "on", "off"),
     ("The upload failed again.", "The download failed again.", "upload", "download"),
     ("It is safe to swim here.", "It is unsafe to swim here.", "", "unsafe"),
