@@ -10,11 +10,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks import harness, peers
+from benchmarks.wording import CASES, merges
 from sts_encoder.evaluation import (
     Pairs,
     Scorer,
     average_precision,
-    guarded,
     precision_recall,
     read_pairs,
     spearman,
@@ -34,7 +34,6 @@ SETS = {
 PEERS = ("rensa", "semhash", "wordllama", "minilm")
 REWRITES_MERGED = 0.75
 RESULTS = harness.ROOT / "benchmarks" / "results" / "quality.json"
-CASES = harness.ROOT / "benchmarks" / "cases"
 
 
 def measure(score: Callable[[Pairs], np.ndarray], sets: dict[str, Pairs], cases: Pairs) -> dict[str, float]:
@@ -53,14 +52,19 @@ def measure_peer(name: str, sets: dict[str, Pairs], cases: Pairs) -> dict[str, f
     return measure(lambda pairs: score(pairs.a.to_pylist(), pairs.b.to_pylist()), sets, cases)
 
 
+def verdicts(scorer: Scorer, pairs: Pairs) -> list[np.ndarray]:
+    """Which pairs merge in a default run, and which with `--no-guard`."""
+    return [merges(scorer.encoder, pairs.a, pairs.b)[1], scorer.score(pairs) >= scorer.encoder.threshold]
+
+
 def threshold_table(scorer: Scorer, sets: dict[str, Pairs]) -> str:
     rows = []
     for name, pairs in sets.items():
-        scores, duplicates = scorer.score(pairs), pairs.duplicates()
+        duplicates = pairs.duplicates()
         cells = [
             "no matches" if np.isnan(figure) else f"{figure:.3f}"
-            for variant in (guarded(scores, pairs), scores)
-            for figure in precision_recall(variant >= scorer.encoder.threshold, duplicates)
+            for merged in verdicts(scorer, pairs)
+            for figure in precision_recall(merged, duplicates)
         ]
         rows.append([SETS[name], f"{duplicates.mean():.0%}", *cells])
     header = ["set", "duplicates", "precision", "recall", "precision, `--no-guard`", "recall, `--no-guard`"]
@@ -68,9 +72,9 @@ def threshold_table(scorer: Scorer, sets: dict[str, Pairs]) -> str:
 
 
 def cases_table(scorer: Scorer, path: Path) -> str:
-    cases, scores = read_pairs(path), scorer.score(read_pairs(path))
+    cases = read_pairs(path)
     kinds = np.array([line.split("\t")[0] for line in path.read_text().splitlines()[1:]])
-    merged = [variant >= scorer.encoder.threshold for variant in (guarded(scores, cases), scores)]
+    merged = verdicts(scorer, cases)
     rows = []
     for label, title in ((0, "near misses"), (1, "rewrites")):
         chosen = cases.labels == label
@@ -106,13 +110,16 @@ def main() -> None:
         [peers.LABELS[name], *(f"{figure:.3f}" for figure in results[name].values())]
         for name in (*arguments.peers, "sts")
     ]
-    print(harness.markdown_table(["", *map(SETS.get, sets), "mean", "near misses merged"], rows), end="\n\n")
+    print(
+        harness.markdown_table(["", *map(SETS.__getitem__, sets), "mean", "near misses merged"], rows),
+        end="\n\n",
+    )
     print(
         f"At the threshold {scorer.encoder.threshold}:", threshold_table(scorer, sets), sep="\n\n", end="\n\n"
     )
     print(cases_table(scorer, cases_path))
     if published:
-        swaps = scorer.score(read_pairs(CASES / "swaps.tsv")) >= scorer.encoder.threshold
+        swaps = verdicts(scorer, read_pairs(CASES / "swaps.tsv"))[0]
         print(f"\nOf {len(swaps)} exchanges of two related things, {swaps.sum()} merge.")
 
 

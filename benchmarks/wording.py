@@ -104,14 +104,13 @@ def recall_table(encoder: Encoder, folder: Path) -> str:
 
     sets = {name: read_pairs(folder / f"{name}.parquet") for name in DEV_SETS}
     judged = {name: (merges(encoder, pairs.a, pairs.b), pairs.duplicates()) for name, pairs in sets.items()}
-    judged["all"] = tuple(np.concatenate(parts, axis=-1) for parts in zip(*judged.values(), strict=True))
+    merged, duplicates = (np.concatenate(parts, axis=-1) for parts in zip(*judged.values(), strict=True))
+    judged["all"] = merged, duplicates
     header = ["dev set", "precision: score and guard", "`wording`", "recall: score and guard", "`wording`"]
     return harness.markdown_table([*header, "change"], [row(name, *each) for name, each in judged.items()])
 
 
-def dedup(
-    texts: Sequence[str] | Path, *flags: str, command: Sequence[object] = harness.STS
-) -> tuple[int, float]:
+def dedup(texts: Sequence[str] | Path, command: Sequence[object] = harness.STS) -> tuple[int, float]:
     """The rows that a run keeps, and its seconds."""
     with tempfile.TemporaryDirectory() as scratch:
         source, output = (
@@ -120,7 +119,7 @@ def dedup(
         )
         if not isinstance(texts, Path):
             pq.write_table(pa.table({"text": texts}), source)
-        timing = harness.run([*command, "dedup", "--input", source, "--output", output, *flags])
+        timing = harness.run([*command, "dedup", "--input", source, "--output", output])
         return json.loads((output / "run.json").read_text())["kept"], timing.seconds
 
 
@@ -153,10 +152,10 @@ def runs_table(encoder: Encoder, data: Path, rows: int, earlier: Path | None) ->
         "ten times as many": messages,
     }
     table = [[name, len(texts), *dedup(texts)] for name, texts in inputs.items()]
-    rivals = {"the questions corpus": {}}
+    rivals = {"the questions corpus": harness.STS}
     if earlier:
-        rivals["the same, by the earlier release"] = {"command": (harness.STS[0], earlier)}
-    timings = [[dedup(corpus, **how) for how in rivals.values()] for _ in range(3)]
+        rivals["the same, by the earlier release"] = (harness.STS[0], str(earlier))
+    timings = [[dedup(corpus, command) for command in rivals.values()] for _ in range(3)]
     for name, *repeats in zip(rivals, *timings, strict=True):
         table.append([name, pq.read_metadata(corpus).num_rows, *sorted(repeats)[1]])
     cells = [[name, f"{count:,}", f"{kept:,}", f"{seconds:.1f}"] for name, count, kept, seconds in table]

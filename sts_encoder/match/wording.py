@@ -132,7 +132,9 @@ class Wording(Verifier):
 
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
         texts = pa.array([a, b], pa.large_string())
-        return self.explain_all(TextPairs(texts, np.array([0]), np.array([1]), np.float32([score])))[0]
+        return self.explain_all(
+            TextPairs(texts, np.array([0]), np.array([1]), np.array([score], np.float32))
+        )[0]
 
     def explain_all(self, pairs: TextPairs) -> list[Evidence | None]:
         found: list[Evidence | None] = [None] * len(pairs)
