@@ -96,7 +96,7 @@ class Overlap(Verifier):
         (share_a, marks_a), (share_b, marks_b) = (self._marks(words, part) for part in (0, 1))
         share, marks = (share_a, marks_a) if self.reference else (share_b, marks_b)
         part, holder = (
-            ("the reference row", "this one") if self.reference else ("the second text", "the first")
+            ("the reference row", "the text") if self.reference else ("the row that would go", "the other")
         )
         if not (marks & _COUNTED).any():
             why = "is too short for n-grams" if len(marks) == 2 else "is nearly all boilerplate"

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus, TextColumns
-from sts_encoder.io.columns import holds_text, value_type
+from sts_encoder.io.columns import holds_text, is_list, plain_type
 from sts_encoder.pipeline.order import comparable
 from sts_encoder.pipeline.sentences import column_texts, rewrite_strings
 
@@ -51,7 +51,7 @@ def cut_documents(
             inside = [(a - start, b - start) for a, b in cuts[changed[row]] if 0 <= a - start < len(string)]
             return without(string, inside)
 
-        column = _plain(documents.column(place))
+        column = documents.column(place).cast(_plain(field.type))
         values = rewrite_strings(
             column.take(changed), field, path, text.roles, texts.take(changed), shifts[changed], edit
         )
@@ -90,7 +90,10 @@ def without(text: str, cuts: Cuts) -> str:
     return "".join(kept) + text[len(text.rstrip()) :] if any(kept) else ""
 
 
-def _plain(column: pa.Array) -> pa.Array:
-    """In a type that Arrow can take from and join."""
-    kind = value_type(column.type)
-    return column.cast(pa.large_string() if pa.types.is_string_view(kind) else kind)
+def _plain(kind: pa.DataType) -> pa.DataType:
+    """A type that Arrow can take from, join and make from Python's values."""
+    if pa.types.is_struct(kind):
+        return pa.struct([field.with_type(_plain(field.type)) for field in kind])
+    if is_list(kind):
+        return pa.large_list(kind.value_field.with_type(_plain(kind.value_type)))
+    return _plain(kind.storage_type) if isinstance(kind, pa.JsonType) else plain_type(kind)

@@ -61,6 +61,14 @@ def test_a_path_is_cut_where_it_lies():
     assert without_ad(rows(f" {AD}"), text) == rows("").to_pylist()
 
 
+def test_turns_that_are_stored_as_json_are_cut():
+    def rows(ad):
+        turns = pa.array([json.dumps({"role": "user", "content": f"Hello.{ad}"})], pa.json_())
+        return pa.record_batch({"messages": pa.ListArray.from_arrays([0, 1], turns)})
+
+    assert without_ad(rows(f" {AD}"), TextColumns(("messages",))) == rows("").to_pylist()
+
+
 def test_only_the_turns_that_are_compared_are_cut(tmp_path):
     def chats(ad):
         parts = [{"type": "text", "text": "Look"}, {"type": "text", "text": f"Blue.{ad}"}]
