@@ -94,7 +94,7 @@ def _amend(rows: list[list[Any]], cells: Iterator[Cell]) -> list[Cell]:
     notes = []
     for cell in cells:
         row = rows[cell.row] if cell.row < len(rows) else []
-        value = row[cell.column] if cell.column < len(row) else ""
+        value: Any = row[cell.column] if cell.column < len(row) else ""
         if cell.problem:
             notes.append(cell._replace(problem=f"{cell.problem}, read as empty"))
         elif cell.format and type(value) in (int, float):
