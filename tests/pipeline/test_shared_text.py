@@ -10,7 +10,7 @@ from tests.pipeline.cases import numbered
 
 PROMPT = (
     "You answer for a shop that sells tools. Be brief and kind, and never guess. If you do not know, say so, "
-    "and offer to ask a colleague. Keep to the subject of the shop, and use plain words throughout your answer. "
+    "and offer to ask a colleague. Keep to the subject, and use plain words throughout your answer. "
     "Never promise a date of delivery, and never speak of other shops. The customer's question follows. "
 )
 TOOLS = "hammer ladder shovel drill saw wrench torch rope bucket brush hose knife helmet glove crate".split()
