@@ -4,6 +4,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.encoder.shipped import MULTILINGUAL
 from sts_encoder.encoder.tokeniser import Kind, Tokeniser
 
 SAMPLE_ROWS = 2000
@@ -18,9 +19,12 @@ def language_warning(tokeniser: Tokeniser, texts: pa.Array | pa.ChunkedArray) ->
     share = unfamiliar_share(tokeniser, texts)
     if share < UNFAMILIAR_CORPUS:
         return None
+    advice = "`sts adapt` tunes the model to another language or jargon"
+    if not tokeniser.reader:
+        advice = f"if they are not English, pass --model {MULTILINGUAL}; {advice}"
     return (
         f"about {share:.0%} of the texts are mostly words that the model does not know, and are matched by "
-        "spelling rather than meaning; `sts adapt` tunes the model to another language or jargon"
+        f"spelling rather than meaning; {advice}"
     )
 
 

@@ -21,6 +21,7 @@ from sts_encoder.text.normalise import normalise
 from sts_encoder.training import checkpoint
 from sts_encoder.training.distil import loop
 from sts_encoder.training.distil.settings import Editing
+from sts_encoder.training.multilingual import phrases, student, words
 from sts_encoder.training.teacher import Teacher
 
 
@@ -42,6 +43,20 @@ network = {{ meaning = 64, spelling = 64, syntax = 16, hidden = 16, gates = 16, 
 imitation = {{ groups_per_step = 16 }}
 schedule = {{ steps = {steps} }}
 """
+MULTILINGUAL_RECIPE = """
+kind = "multilingual"
+base = "english-1"
+teacher = "{teacher}"
+threshold = 0.7
+boundary = 0.7
+languages = ["de"]
+translations = "{{}}.parquet"
+english = [{{ path = "texts.parquet", rows = 20 }}]
+translating = {{ pairs_per_step = 24 }}
+edits = {{ english_triples_per_step = 2 }}
+schedule = {{ steps = 40, table_rate = 0.05 }}
+polish = {{ schedule = {{ steps = 2, rate = 0.001 }}, triples_per_step = 4 }}
+"""
 
 
 @pytest.fixture(scope="module")
@@ -50,16 +65,16 @@ def teacher(tmp_path_factory):
     from transformers import BertConfig, BertModel
 
     folder = tmp_path_factory.mktemp("teacher")
-    words = [
+    pieces = [
         "[UNK]",
         "[CLS]",
         "[SEP]",
         *sorted({word for text in ENGLISH + RUSSIAN for word in text.split()}),
     ]
-    BertWordPieceTokenizer({word: i for i, word in enumerate(words)}).save(str(folder / "tokenizer.json"))
+    BertWordPieceTokenizer({word: i for i, word in enumerate(pieces)}).save(str(folder / "tokenizer.json"))
     torch.manual_seed(0)
     sizes = {"hidden_size": 192, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 32}
-    BertModel(BertConfig(vocab_size=len(words), initializer_range=0.1, **sizes)).save_pretrained(folder)
+    BertModel(BertConfig(vocab_size=len(pieces), initializer_range=0.1, **sizes)).save_pretrained(folder)
     return folder
 
 
@@ -181,3 +196,28 @@ def test_adapting_follows_labels_and_still_keeps_negations_apart(encoder, teache
         json.loads((tmp_path / "adapted/model.json").read_text())["about"]["adapted_from"]
         == encoder.fingerprint
     )
+
+
+def test_adapting_the_multilingual_model_keeps_its_rules_and_learns_jargon(teacher):
+    pq.write_table(pa.table({"text": [f"{text} не брумзики" for text in RUSSIAN]}), "russian.parquet")
+    flags = ["--model", "multilingual", "--teacher", teacher, "--steps", 3]
+    run("adapt", "--input", "russian.parquet", "--output", "adapted", *flags)
+    adapted = Encoder.load("adapted")
+    assert "брумзики" in adapted.vocabulary.pieces
+    assert adapted.score(["我想买两台电脑"], ["我想买2台电脑"]) > 0.99
+
+
+def test_the_multilingual_recipe_learns_translations(teacher, tmp_path, monkeypatch):
+    pytest.importorskip("wordfreq")
+    monkeypatch.setattr(words, "WORDS_PER_LANGUAGE", 2000)
+    monkeypatch.setattr(student, "ANCHORS", 300)
+    monkeypatch.setattr(phrases, "COMPOUNDS", [])
+    german = sentences("wir|sie", "kaufen|malen|verlieren", "rote|alte", "Autos|Boote|Karten")
+    english = sentences("we|they", "buy|paint|lose", "red|old", "cars|boats|maps")
+    pq.write_table(pa.table({"text": german, "english": english, "source": ["own"] * 36}), "data/de.parquet")
+    (tmp_path / "recipe.toml").write_text(MULTILINGUAL_RECIPE.format(teacher=teacher))
+    run("train", "--config", "recipe.toml", "--data", "data", "--output", "model", "--device", "cpu")
+    model = Encoder.load("model")
+    nearest = np.abs(model.encode(german)[:, None] - model.encode(english)).sum(axis=2).argmin(axis=1)
+    assert np.mean(nearest == np.arange(36)) > 0.8
+    assert model.score(["zwei Autos"], ["2 Autos"]) > 0.99

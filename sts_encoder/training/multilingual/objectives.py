@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from importlib import resources
 from random import Random
 
 import numpy as np
@@ -10,10 +11,13 @@ from torch.nn import functional as F
 
 from sts_encoder.encoder.network import Output
 from sts_encoder.encoder.shape import Shape
+from sts_encoder.training.distil.negations import slip
 from sts_encoder.training.distil.objectives import Objective, Task
 from sts_encoder.training.multilingual.settings import Translating
 
 CONTRAST_TEMPERATURE = 0.05
+# A neighbour is a near miss if the English model puts its translation this far away: a score under 0.6.
+NEAR_MISS_DISTANCE = 0.51
 
 
 @dataclass(frozen=True)
@@ -60,3 +64,30 @@ def translate(data: Translations, shape: Shape, settings: Translating) -> Object
         return Task([data.texts[row] for row in rows], loss)
 
     return draw
+
+
+class Courtesies:
+    """Triples of a sentence, the same with a greeting or thanks, and its nearest neighbour that differs."""
+
+    def __init__(self, data: Translations, sizes: dict[str, int]) -> None:
+        """`sizes` counts each language's texts, which lie in that order."""
+        text = resources.files(__package__).joinpath("courtesies.txt").read_text(encoding="utf-8")
+        lines = dict(line.split(": ") for line in text.splitlines() if not line.startswith("#"))
+        starts = np.cumsum([0, *sizes.values()]).tolist()
+        self._data = data
+        self.languages = [
+            (range(start, start + size), *(side.split() for side in lines[language].split("|")))
+            for start, (language, size) in zip(starts, sizes.items(), strict=False)
+            if language in lines
+        ]
+
+    def triple(self, random: Random) -> Sequence[str]:
+        data, (rows, openings, closings) = self._data, random.choice(self.languages)
+        row = random.choice(rows)
+        others = np.append(data.neighbours[row], random.choice(rows))
+        vectors = data.vectors[data.english[np.append(row, others)]].astype(np.float32)
+        differs = np.abs(vectors[1:] - vectors[0]).sum(axis=1) > NEAR_MISS_DISTANCE
+        text = data.texts[row]
+        before, after = (random.choice(words).replace("_", " ") for words in (openings, closings))
+        versions = [f"{before} {text}", f"{text} {after}", f"{before} {text} {after}", slip(text, random)]
+        return text, random.choice(versions), data.texts[others[differs.argmax() if differs.any() else -1]]

@@ -34,6 +34,15 @@ class Edits:
 
 
 @dataclass(frozen=True)
+class Polish:
+    """A short second schedule, which adds greetings and thanks."""
+
+    schedule: Schedule
+    triples_per_step: int = 64
+    weight: float = 0.06
+
+
+@dataclass(frozen=True)
 class Recipe:
     kind: Literal["multilingual"]
     base: str
@@ -50,6 +59,7 @@ class Recipe:
     words: Words = field(default_factory=Words)
     translating: Translating = field(default_factory=Translating)
     edits: Edits = field(default_factory=Edits)
+    polish: Polish | None = None
     dev: tuple[str, ...] = ()
 
     def __post_init__(self) -> None:

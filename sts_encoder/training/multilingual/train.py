@@ -23,9 +23,9 @@ from sts_encoder.training.distil.dev import DevSets
 from sts_encoder.training.distil.lessons import choose_texts, nearest_neighbours
 from sts_encoder.training.distil.loop import fit
 from sts_encoder.training.distil.negations import Negations
-from sts_encoder.training.distil.objectives import Objective, separate
-from sts_encoder.training.distil.train import read_texts
-from sts_encoder.training.multilingual.objectives import Translations, translate
+from sts_encoder.training.distil.objectives import separate
+from sts_encoder.training.distil.train import Stage, read_texts
+from sts_encoder.training.multilingual.objectives import Courtesies, Translations, translate
 from sts_encoder.training.multilingual.settings import Recipe
 from sts_encoder.training.multilingual.student import grow_network, grow_vocabulary
 from sts_encoder.training.recipe import parse
@@ -54,18 +54,22 @@ def train(
         growth = grow_vocabulary(base.tokeniser.vocabulary, recipe.languages, teacher, recipe.words)
     network = grow_network(base, growth, teacher, recipe.words, progress)
     with progress.stage("neighbours"):
-        aims = objectives(recipe, data, encoder, base)
+        stages = assemble(recipe, data, encoder, base)
 
     files = [(path, (data / path).stat().st_size, (data / path).stat().st_mtime_ns) for path in paths]
-    checkpoint, dev = Checkpoint(asdict(recipe), files), DevSets([data / path for path in recipe.dev])
-    fit(network.to(where), aims, recipe.schedule, checkpoint, progress, lambda: dev.describe(network))
+    dev = DevSets([data / path for path in recipe.dev])
+    checkpoints = [Checkpoint(asdict(recipe), files, number) for number in range(len(stages))]
+    for (aims, schedule), checkpoint in zip(stages, checkpoints, strict=True):
+        fit(network.to(where), aims, schedule, checkpoint, progress, lambda: dev.describe(network))
     figures = dev.measure(network)
     network.save(output, recipe.threshold, {"recipe": table, "teacher": recipe.teacher, "dev": figures})
-    checkpoint.remove()
+    for checkpoint in checkpoints:
+        checkpoint.remove()
     return figures
 
 
-def objectives(recipe: Recipe, data: Path, encoder: Encoder, base: GatedBiGru) -> dict[str, Objective]:
+def assemble(recipe: Recipe, data: Path, encoder: Encoder, base: GatedBiGru) -> list[Stage]:
+    """What each stage asks of the network."""
     tables = [_read_translations(data / recipe.translations.format(each)) for each in recipe.languages]
     repeats = [[recipe.repeats.get(source, 1) for source in table["source"].to_pylist()] for table in tables]
     # English is one more language, which translates to itself.
@@ -104,7 +108,12 @@ def objectives(recipe: Recipe, data: Path, encoder: Encoder, base: GatedBiGru) -
     }
     if negations.texts:
         aims["negations"] = separate(negations.triple, edits.triples_per_step, edits.weight, recipe.boundary)
-    return aims
+    stages = [(aims, recipe.schedule)]
+    courtesies = Courtesies(translations, dict(zip(recipe.languages, map(len, tables), strict=True)))
+    if (polish := recipe.polish) and courtesies.languages:
+        aim = separate(courtesies.triple, polish.triples_per_step, polish.weight, recipe.boundary)
+        stages.append((aims | {"courtesies": aim}, polish.schedule))
+    return stages
 
 
 def _read_translations(path: Path) -> pa.Table:
