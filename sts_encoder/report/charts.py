@@ -1,10 +1,10 @@
 """The report's figures, drawn in plain HTML so that they follow the page's width and colours."""
 
-import json
 import math
-from collections import Counter
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 
+from sts_encoder.report.content import Slider
 from sts_encoder.report.markup import Html, counted, join, percent, tag
 
 _REASONS = {
@@ -15,8 +15,6 @@ _REASONS = {
     "near": "near duplicates",
     "reference": "found in the reference",
 }
-_STEPS = 1000
-_MOST_BARS = 50
 _SIZE_BANDS = (2, 3, 4, 6, 11, 101, 1001)
 
 
@@ -29,37 +27,36 @@ def breakdown(reasons: Mapping[str, int]) -> Html:
     return join([tag("div.breakdown", bar, aria_hidden="true"), tag("ul.legend", legend)])
 
 
-def score_histogram(removed_scores: Mapping[int, int], threshold: float) -> Html:
-    """The near matches by score, over a slider on the same axis."""
-    low = min(math.floor(threshold * _STEPS + 1e-9), _STEPS - 1)
-    # Under connected linkage a row may score below the threshold against its keeper.
-    counts = Counter[int]()
-    for step, count in removed_scores.items():
-        counts[min(max(int(step), low), _STEPS)] += int(count)
-    width = math.ceil((_STEPS - low) / _MOST_BARS)
-    totals = Counter[int]()
-    for step, count in counts.items():
-        totals[min(step, _STEPS - 1) - (min(step, _STEPS - 1) - low) % width] += count
-    tallest = max(totals.values(), default=0) or 1
+def slider_chart(slider: Slider) -> Html:
+    """The rows that come back between two stops, over a slider on the same axis."""
+    stops, removed = slider.stops, slider.removed
+    # The run's own limit need not be round, so it stands at the round value below it.
+    step = round(stops[-1] - stops[-2], 3) if len(stops) > 2 else 0.001
+    low = round(1 - step * (len(stops) - 1), 3)
+    counts = [max(before - after, 0) for before, after in pairwise(removed)]
+    tallest = max(counts) or 1
     bars = (
-        _score_bar(start, min(start + width, _STEPS), totals[start], tallest)
-        for start in range(low, _STEPS, width)
+        tag(
+            "span.bar",
+            style=f"height:{max(100 * count / tallest, 1.5 if count else 0):.1f}%",
+            title=f"{start:g} to {end:g}: {counted(count, 'row')}",
+        )
+        for (start, end), count in zip(pairwise(stops), counts, strict=True)
     )
-    slider = tag(
+    control = tag(
         "input",
         id="threshold",
         type="range",
-        min=low / _STEPS,
+        min=low,
         max=1,
-        step=1 / _STEPS,
-        value=low / _STEPS,
+        step=step,
+        value=low,
         autocomplete="off",
-        aria_label="A stricter threshold",
-        data_counts=json.dumps([counts[step] for step in range(low, _STEPS + 1)], separators=(",", ":")),
+        aria_label=f"A stricter {slider.setting}",
     )
-    ticks = (tag("span", f"{(low + (_STEPS - low) * i / 4) / _STEPS:.3f}") for i in range(5))
-    plot = tag("div.plot", bars, tag("span.peak", counted(tallest, "row")), tag("div.spared"))
-    return tag("div.histogram", plot, slider, tag("div.ticks", ticks))
+    ticks = (tag("span", f"{low + (1 - low) * i / 4:.3f}") for i in range(5))
+    plot = tag("div.plot", bars, tag("span.peak", counted(max(counts), "row")), tag("div.spared"))
+    return tag("div.histogram", plot, control, tag("div.ticks", ticks))
 
 
 def cluster_sizes(sizes: Mapping[int, int]) -> Html:
@@ -78,12 +75,6 @@ def timings(seconds: Mapping[str, float]) -> Html:
     total = sum(stages.values())
     rows = [([stage, f"{time:,.2f}", percent(time, total)], time) for stage, time in stages.items()]
     return _bar_table(["Stage", "Seconds", "Share"], rows)
-
-
-def _score_bar(start: int, end: int, count: int, tallest: int) -> Html:
-    height = max(100 * count / tallest, 1.5 if count else 0)
-    title = f"{start / _STEPS:.3f} to {end / _STEPS:.3f}: {counted(count, 'row')}"
-    return tag("span.bar", style=f"flex-grow:{end - start};height:{height:.1f}%", title=title)
 
 
 def _bar_table(header: list[str], rows: Sequence[tuple[list[str], float]]) -> Html:

@@ -1,33 +1,43 @@
-"""What either engine hands to the report: plain values whose size does not grow with the corpus."""
+"""What the report shows: plain values whose size does not grow with the corpus."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-MAX_GROUPS = 50
-MAX_MEMBERS = 12
-MAX_PAIRS = 300
+from sts_encoder.match.verifier import Evidence
+
+MAX_PAIRS = 100  # of one list
+MAX_GROUPS = 1000
+MAX_MEMBERS = 1000  # removed rows of one group
+MAX_ROWS = 5000  # removed rows of all groups
+MAX_CHARACTERS = 100_000  # of one text; the page holds an excerpt of a longer one
 
 
 @dataclass(frozen=True)
 class Row:
-    id: object
+    """The `id` is written as `sts explain` takes it."""
+
+    id: str
     text: str
 
 
 @dataclass(frozen=True)
 class Member:
-    """A removed row, with its score against the group's keeper."""
+    """A removed row, its score against the group's keeper, and the ids of its `copies` in the group.
 
-    id: object
+    Under `--match meaning` and `overlap`, `score` is the confidence or the overlap.
+    """
+
+    id: str
     text: str
     score: float
     reason: str
+    copies: Sequence[str] = ()
 
 
 @dataclass(frozen=True)
 class Group:
-    """`size` counts the keeper and all removed rows, of which `members` is a sample."""
+    """`size` counts the keeper and all removed rows. `members` has those least like the keeper first."""
 
     keeper: Row
     size: int
@@ -36,31 +46,48 @@ class Group:
 
 @dataclass(frozen=True)
 class Pair:
-    """In a merged pair, `a` was kept and `b` removed."""
+    """In a merged pair `a` was kept and `b` removed. Only a direct match has a `strength`."""
 
     a: Row
     b: Row
     score: float
+    strength: float | None = None
+    evidence: Evidence | None = None
+    in_reference: bool = False  # `a` is a row of --against
+
+
+@dataclass(frozen=True)
+class Slider:
+    """At each of the `stops` of `setting`, the least strength that passes and the number of rows `removed`.
+
+    The first stop is the run's own. `command` lacks the setting and `--output`; `folder` is the run's.
+    """
+
+    setting: str
+    stops: Sequence[float]
+    limits: Sequence[float]
+    removed: Sequence[int]
+    command: Sequence[str]
+    folder: str
 
 
 @dataclass(frozen=True)
 class Report:
     """
     run: the content of run.json.
-    reasons: the number of rows with each `reason`.
-    removed_scores: the rows removed by a near match, by `floor(1000 * score)`.
-    cluster_sizes: the number of clusters of each size.
-    merged, apart, refused: pairs above the threshold, just below it, and stopped by the guard.
-    guard_refusals: an estimate of all the matches that the guard stopped.
+    cluster_sizes: the number of clusters of each size from 2 up.
+    weakest: the merges that came nearest to failing.
+    sample: merges drawn at random, in an order of which any beginning is random too.
+    is_census: `sample` holds all merges.
+    apart, refused: pairs just below the threshold, and pairs that met it and were kept apart.
     """
 
     run: Mapping[str, Any]
-    source: str
-    reasons: Mapping[str, int]
-    removed_scores: Mapping[int, int] = field(default_factory=dict)
+    slider: Slider | None = None
     cluster_sizes: Mapping[int, int] = field(default_factory=dict)
     groups: Sequence[Group] = ()
-    merged: Sequence[Pair] = ()
+    weakest: Sequence[Pair] = ()
+    sample: Sequence[Pair] = ()
+    is_census: bool = False
     apart: Sequence[Pair] = ()
     refused: Sequence[Pair] = ()
-    guard_refusals: int | None = None

@@ -1,6 +1,11 @@
-"""Builds HTML so that every string is text unless it was built here."""
+"""Builds HTML so that every string is text unless it was built here.
+
+Jinja2 would escape as well, but importing it and compiling a page take 45 ms of every run, and it would
+leave control codes as they are. The page has few parts to fill in, since its script draws the rows.
+"""
 
 import html
+import json
 import re
 from collections.abc import Iterable
 
@@ -32,6 +37,11 @@ def join(content: Content) -> Html:
     if isinstance(content, str):
         return Html(html.escape(_visible(content), quote=False))
     return Html("".join(map(join, content or ())))
+
+
+def as_json(values: object) -> Html:
+    """For a `<script type="application/json">`, which only a `<` can end."""
+    return Html(json.dumps(values, ensure_ascii=False, separators=(",", ":")).replace("<", r"\u003c"))
 
 
 def counted(count: int, noun: str) -> str:

@@ -3,54 +3,73 @@
 import base64
 import hashlib
 import json
-from collections.abc import Mapping
+import shlex
+from collections.abc import Iterator, Mapping
 from importlib import resources
 from pathlib import Path
 from string import Template
 from typing import Any
 
-from sts_encoder.report import charts
-from sts_encoder.report.content import Report
-from sts_encoder.report.markup import Content, Html, counted, join, percent, shorten, tag
-from sts_encoder.report.samples import group_list, pair_list
+from sts_encoder.report import charts, notes
+from sts_encoder.report.content import Report, Slider
+from sts_encoder.report.markup import Content, Html, as_json, counted, join, percent, shorten, tag
+from sts_encoder.report.quotes import group_values, pair_values, plain_pairs
 
+_SCRIPTS = ("quotes.js", "lists.js", "labels.js", "report.js")
 _MOST_WARNINGS = 50
 _LONGEST_NOTE = 1000
+_PLAIN_PAIRS = 20
+_LIMIT_NOTES = {
+    "threshold": "the lowest score that matches",
+    "confidence": "the least that the judge must have",
+    "overlap": "the least share of words found",
+}
 
 
 def write_report(path: Path, report: Report) -> None:
-    path.write_text(render(report), encoding="utf-8")
+    # A path that is not UTF-8 holds surrogates, which JSON escapes in the same way.
+    path.write_text(render(report), encoding="utf-8", errors="backslashreplace")
 
 
 def render(report: Report) -> str:
-    run, script = report.run, _asset("report.js")
-    # Under connected linkage a removed row may be far from its keeper; the groups show those.
-    matches = (pair for pair in report.merged if pair.score >= run["threshold"])
-    rising = sorted(matches, key=lambda pair: pair.score)
-    falling, refused = (
-        sorted(pairs, key=lambda pair: -pair.score) for pairs in (report.apart, report.refused)
-    )
+    run, slider, limit = report.run, report.slider, notes.limit_name(report.run)
+    lists = {name: pair_values(getattr(report, name)) for name in ("weakest", "sample", "apart", "refused")}
+    data = lists | {
+        "rows": run["rows"],
+        "limit": limit,
+        "slider": slider and _slider_values(slider),
+        "isCensus": report.is_census,
+        "groups": group_values(report.groups),
+    }
+    compares = run["settings"].get("match") != "identical"
     sections: dict[str, Content] = {
-        "source": shorten(report.source, _LONGEST_NOTE),
+        "source": shorten(run["input"], _LONGEST_NOTE),
         "headline": f"Removed {run['removed']:,} of {counted(run['rows'], 'row')}",
-        "totals": _totals(run),
-        "breakdown": charts.breakdown(report.reasons),
+        "totals": (
+            tag("div", tag("dt", name), tag("dd", value, tag("small", note)))
+            for name, value, note in _totals(run)
+        ),
+        "breakdown": charts.breakdown(run["reasons"]),
         "warnings": _warnings(run.get("warnings") or []),
-        "histogram": charts.score_histogram(report.removed_scores, run["threshold"]),
-        "threshold": repr(float(run["threshold"])),
-        "rows": str(run["rows"]),
-        "removed": str(run["removed"]),
-        "merged": pair_list("merged", rising, "No sampled pair scores this high."),
-        "apart": pair_list("apart", falling, "The sample held no pair just below the threshold."),
-        "guard": _guard_note(report),
-        "refused": pair_list("refused", refused, "None in the sample."),
-        "groups": group_list(report.groups),
+        "plain_pairs": plain_pairs(lists["weakest"], _PLAIN_PAIRS),
+        "limit": limit,
+        "chart": slider and charts.slider_chart(slider),
+        "preview": notes.preview(report),
+        "no_apart": notes.no_apart(run),
+        "refusals": notes.refusals(run),
+        "no_refused": notes.no_refused(run),
+        "groups": notes.groups(report),
         "sizes": charts.cluster_sizes(report.cluster_sizes),
         "timings": charts.timings(run.get("seconds") or {}),
-        "settings": _settings(
-            {**(run.get("settings") or {}), "model_fingerprint": run.get("model_fingerprint")}
-        ),
+        "settings": _settings({**run["settings"], "model_fingerprint": run.get("model_fingerprint")}),
+        "data": as_json(data),
+        "scores_hidden": "hidden" * (not compares),
+        "slider_hidden": "hidden" * (slider is None),
+        "precision_hidden": "hidden" * (not compares or not report.sample),
+        # Under another limit than the threshold, the refused pairs are those just below it.
+        "refused_hidden": "hidden" * (not compares or limit != "threshold"),
     }
+    script = "\n".join(map(_asset, _SCRIPTS))
     return Template(_asset("report.html")).substitute(
         {name: join(content) for name, content in sections.items()},
         style=_asset("report.css"),
@@ -59,21 +78,32 @@ def render(report: Report) -> str:
     )
 
 
-def _totals(run: Mapping[str, Any]) -> Content:
-    recall = run.get("estimated_recall")
-    tiles = [
-        ("Kept", f"{run['kept']:,}", f"{percent(run['kept'], run['rows'])} of the rows"),
-        ("Removed", f"{run['removed']:,}", f"{percent(run['removed'], run['rows'])} of the rows"),
-        ("Threshold", f"{run['threshold']:.4g}", "the lowest score that matches"),
-        ("Recall", "n/a", "too few true pairs to measure")
-        if recall is None
-        else (
+def _slider_values(slider: Slider) -> dict[str, Any]:
+    return vars(slider) | {"command": shlex.join(slider.command), "folder": shlex.quote(slider.folder)}
+
+
+def _totals(run: Mapping[str, Any]) -> Iterator[tuple[str, str, str]]:
+    for name in "kept", "removed":
+        yield name.title(), f"{run[name]:,}", f"{percent(run[name], run['rows'])} of the rows"
+    if (leaked := run.get("reference_leaked")) is not None and (rows := run.get("reference_rows")):
+        yield "Reference found", percent(leaked, rows), f"{leaked:,} of its {counted(rows, 'row')}"
+    if run["settings"].get("match") == "identical":
+        yield "Match", "identical", "case and spacing included"
+        return
+    limit = notes.limit_name(run)
+    yield (
+        limit.title(),
+        f"{(run if limit == 'threshold' else run['settings'])[limit]:.4g}",
+        _LIMIT_NOTES[limit],
+    )
+    if (recall := run.get("estimated_recall")) is not None:
+        yield "Recall", percent(recall, 1), f"of {counted(run.get('recall_pairs') or 0, 'true pair')} sampled"
+    else:
+        yield (
             "Recall",
-            percent(recall, 1),
-            f"of {counted(run.get('recall_pairs') or 0, 'true pair')} sampled",
-        ),
-    ]
-    return (tag("div", tag("dt", name), tag("dd", value, tag("small", note))) for name, value, note in tiles)
+            "n/a",
+            "the search was exact" if run["settings"].get("exact") else "too few true pairs to measure",
+        )
 
 
 def _warnings(warnings: list[str]) -> Html | None:
@@ -85,12 +115,6 @@ def _warnings(warnings: list[str]) -> Html | None:
         if items
         else None
     )
-
-
-def _guard_note(report: Report) -> Content:
-    if not report.guard_refusals:
-        return None
-    return ["It stopped about ", tag("b", counted(report.guard_refusals, "match")), "."]
 
 
 def _settings(settings: Mapping[str, object]) -> Content:

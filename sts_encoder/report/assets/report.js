@@ -1,70 +1,120 @@
-"use strict";
+// Puts the run's data into the sections of the page.
 
-const PAGE = 6;
-const byId = (id) => document.getElementById(id);
-const format = (count) => count.toLocaleString("en");
-const rowsText = (count) => `${format(count)} ${count === 1 ? "row" : "rows"}`;
+const MEMBERS_PAGE = 100;
+const OPEN_GROUPS = 2;
 
-/** Shows a list a page at a time, and returns a function that replaces its items. */
-function paged(id) {
-  const [list, note, button] = byId(id).children;
-  let items = [...list.children];
-  let shown = PAGE;
+const data = JSON.parse(byId("data").textContent);
+const labels = new Labels(data);
 
-  function draw() {
-    list.replaceChildren(...items.slice(0, shown));
-    note.hidden = items.length > 0;
-    button.hidden = items.length <= shown;
-    button.textContent = `Show ${format(items.length - shown)} more`;
-  }
-
-  button.addEventListener("click", () => {
-    shown = Infinity;
-    draw();
-  });
-  draw();
-  return (replacement) => {
-    items = replacement;
-    draw();
-  };
+/** The number by which a pair passed or failed, and its name where that is not the plain score. */
+function measure({ score, strength }) {
+  const isByScore = data.limit === "threshold";
+  if (strength > 1) return element("span.score", floored(score), element("small", "verdict"));
+  if (strength === null) return element("span.score", floored(score), !isByScore && element("small", "score"));
+  const name = isByScore ? floored(strength) !== floored(score) && "weakest" : data.limit;
+  const node = element("span.score", floored(strength), name && element("small", name));
+  node.title = `The whole texts score ${floored(score)}`;
+  return node;
 }
 
-function describe(run, threshold, spared) {
-  const removed = run.removed - spared;
-  const share = `${((100 * removed) / (run.rows || 1)).toFixed(1)}%`;
-  if (threshold === run.threshold) {
-    return `At ${Number(threshold.toFixed(4))}, this run removed ${rowsText(removed)} (${share}).`;
-  }
-  // A spared row may match another kept row, or take rows of its own, so only a rerun gives the exact count.
-  return `At ${threshold}, about ${rowsText(removed)} would go (${share}), ${format(spared)} fewer.`;
+function drawPair(pair, list) {
+  const lines = [line(pair.a, pair.inReference ? "reference " : ""), line(pair.b)];
+  const verdict = element("div.verdict", element("p.reason", pair.reason));
+  const item = element("li", measure(pair), element("div", lines, verdict));
+  labels.attach(item, pair, list);
+  return item;
+}
+
+function describe(place) {
+  const { stops, removed } = data.slider;
+  const share = `${((100 * removed[place]) / (data.rows || 1)).toFixed(1)}%`;
+  const [stop, rows, spared] = [Number(stops[place].toFixed(4)), counted(removed[place], "row"), removed[0] - removed[place]];
+  if (place === 0) return `At ${stop}, this run removed ${rows} (${share}).`;
+  return `At ${stop}, ${rows} would go (${share}), ${format(Math.abs(spared))} ${spared < 0 ? "more" : "fewer"}.`;
+}
+
+function command(place) {
+  const { command, setting, stops, folder } = data.slider;
+  // The page cannot see which folders exist, and a taken one is refused.
+  const mark = Math.random().toString(36).slice(2, 6);
+  return `${command} --${setting} ${stops[place]} --output ${folder}-${stops[place]}-${mark}`;
 }
 
 function connectSlider() {
-  const { threshold, rows, removed } = byId("scores").dataset;
-  const run = { threshold: Number(threshold), rows: Number(rows), removed: Number(removed) };
+  const direct = [...data.weakest, ...data.sample].filter((pair) => pair.strength !== null);
+  const merged = [...new Map(direct.map((pair) => [pair.key, pair])).values()].sort((a, b) => a.strength - b.strength);
+  const apart = data.limit === "threshold" ? data.apart : [...data.refused, ...data.apart];
+  const [mergedList, apartList] = ["merged", "apart"].map((id) => new PagedList(byId(id), drawPair));
   const slider = byId("threshold");
-  const counts = JSON.parse(slider.dataset.counts);
-  const [merged, apart] = ["merged", "apart"].map((id) => [...byId(id).firstElementChild.children]);
-  const [showMerged, showApart] = ["merged", "apart"].map(paged);
 
-  function update() {
-    const step = Math.round((slider.value - slider.min) / slider.step);
-    const chosen = Math.max(Number(slider.value), run.threshold);
-    const spared = counts.slice(0, step).reduce((sum, count) => sum + count, 0);
-    const stillGoes = (pair) => Number(pair.dataset.score) >= chosen;
-
-    slider.parentElement.style.setProperty("--position", `${(100 * step) / (counts.length - 1)}%`);
-    byId("outcome").value = describe(run, chosen, spared);
-    byId("command").textContent = `sts recluster RUN --threshold ${chosen} --output DIR`;
-    byId("command").hidden = step === 0;
-    showMerged(merged.filter(stillGoes));
-    showApart([...merged.filter((pair) => !stillGoes(pair)).reverse(), ...apart]);
+  function showPairs(limit) {
+    const parted = merged.filter((pair) => pair.strength < limit);
+    mergedList.replace(merged.slice(parted.length));
+    apartList.replace([...parted.reverse(), ...apart]);
+    // Under connected linkage, two rows that no longer match may still share a group.
+    byId("apart").firstElementChild.textContent = `Just below: ${parted.length ? "no match" : "kept apart"}`;
   }
 
+  function update() {
+    const place = Math.round((slider.value - slider.min) / slider.step);
+    slider.parentElement.style.setProperty("--position", `${(100 * place) / (data.slider.stops.length - 1)}%`);
+    byId("outcome").value = describe(place);
+    byId("command").textContent = place ? command(place) : "";
+    byId("offer").hidden = place === 0;
+    showPairs(data.slider.limits[place]);
+  }
+
+  if (!slider) return showPairs(0);
   slider.addEventListener("input", update);
   update();
 }
 
+function drawMember(member) {
+  const label = member.score === undefined ? "exact" : floored(member.score);
+  const copies = member.ids.length > 1 && ` ×${format(member.ids.length)}`;
+  return element("li", element("span.score", label, copies), line(member));
+}
+
+function drawGroup({ group, members, isOpen }) {
+  const summary = element("summary", element("span.size", counted(group.size, "row")), line(group.keeper, "kept "));
+  const details = element("details", summary, element("ol.members"));
+  const list = new PagedList(details, drawMember, MEMBERS_PAGE);
+  const missing = group.members.reduce((left, member) => left - member.ids.length, group.size - 1);
+  if (missing > 0) {
+    const place = `removed.parquet has them all, with the kept_id ${group.keeper.ids[0]}`;
+    details.append(element("p.none", `The page leaves out ${counted(missing, "more row")}: ${place}.`));
+  }
+  const fill = () => list.items.length || list.replace(members);
+  summary.addEventListener("click", fill);
+  details.open = isOpen;
+  if (isOpen) fill();
+  return element("li", details);
+}
+
+function connectGroups() {
+  const list = new PagedList(byId("groups"), drawGroup);
+  const plain = (text) => text.normalize("NFKD").replace(/[\u0300-\u036f]/g, "").replace(/\s+/g, " ").toLowerCase();
+
+  function update() {
+    const query = plain(byId("search").value).trim();
+    const holds = (quote) => (quote.plain ??= [quote.text, ...quote.ids].map(plain).join("\n")).includes(query);
+    const found = query ? data.groups.filter((group) => holds(group.keeper) || group.members.some(holds)) : data.groups;
+    byId("found").value = query && `${format(found.length)} of the page's ${counted(data.groups.length, "group")}`;
+    list.replace(
+      found.map((group, place) => ({
+        group,
+        members: query ? [...group.members].sort((a, b) => holds(b) - holds(a)) : group.members,
+        isOpen: query ? place < OPEN_GROUPS || !holds(group.keeper) : place < OPEN_GROUPS && group.members.length <= 12,
+      })),
+    );
+  }
+
+  byId("search").addEventListener("input", update);
+  update();
+}
+
 connectSlider();
-paged("groups");
-paged("refused");
+connectGroups();
+for (const name of ["sample", "refused"]) new PagedList(byId(name), drawPair).replace(data[name]);
+byId("plain").remove();
+byId("scripted").hidden = false;
