@@ -3,12 +3,11 @@
 import hashlib
 import json
 from collections.abc import Sequence
-from itertools import chain, islice
 from typing import Any
 
 from sts_encoder.match.differences import all_differing_spans
 from sts_encoder.match.verifier import Evidence, Span
-from sts_encoder.report.content import MAX_CHARACTERS, Group, Pair
+from sts_encoder.report.content import MAX_CHARACTERS, Group, Member, Pair, Row
 from sts_encoder.report.markup import Content, shorten, tag
 
 _EXCERPT = 2000
@@ -30,8 +29,8 @@ def pair_values(pairs: Sequence[Pair]) -> list[Values]:
                 "strength": pair.strength,
                 "reason": evidence.reason,
                 "inReference": pair.in_reference,
-                "a": _quote([pair.a.id], pair.a.text, marks_a, evidence.spans_a),
-                "b": _quote([pair.b.id], pair.b.text, marks_b, evidence.spans_b),
+                "a": _quote([pair.a.id], pair.a.text, marks_a, evidence.spans_a, marks_b),
+                "b": _quote([pair.b.id], pair.b.text, marks_b, evidence.spans_b, marks_a),
             }
         )
     return values
@@ -42,49 +41,59 @@ def group_values(groups: Sequence[Group]) -> list[Values]:
     marks = iter(
         all_differing_spans([group.keeper.text for group, _ in near], [each.text for _, each in near])
     )
-    values = []
-    for group in groups:
-        members = []
-        for member in group.members:
-            own = [] if member.reason == "exact" else next(marks)[1]
-            quote = _quote([member.id, *member.copies], member.text, own)
-            members.append(quote if member.reason == "exact" else quote | {"score": round(member.score, 6)})
-        values.append(
-            {"size": group.size, "keeper": _quote([group.keeper.id], group.keeper.text), "members": members}
-        )
-    return values
+
+    def member_values(member: Member, keeper: Row) -> Values:
+        ids = [member.id, *member.copies]
+        if member.reason == "exact":
+            return _quote(ids, member.text)
+        lost, own = next(marks)
+        values = _quote(ids, member.text, own, others=lost) | {"score": round(member.score, 7)}
+        if lost and not own:
+            values["lacks"] = shorten(" … ".join(keeper.text[start:end] for start, end in lost), _CONTEXT)
+        return values
+
+    return [
+        {
+            "size": group.size,
+            "keeper": _quote([group.keeper.id], group.keeper.text),
+            "members": [member_values(member, group.keeper) for member in group.members],
+        }
+        for group in groups
+    ]
 
 
 def plain_pairs(pairs: Sequence[Values], count: int) -> Content:
     """For a viewer that runs no scripts, such as a CI server's."""
 
     def line(quote: Values) -> Content:
-        start = _excerpt_start(quote.get("decides") or quote.get("marks") or [])
+        start = max(quote.get("at", 0) - _CONTEXT, 0) if len(quote["text"]) > _PLAIN_EXCERPT else 0
         text = "… " * bool(start) + shorten(quote["text"][start:], _PLAIN_EXCERPT)
         return tag("span.line", tag("span.text", text, dir="auto"), tag("span.id", quote["ids"][0]))
 
     return (
         tag("li", tag("span.score", f"{pair['score']:.3f}"), tag("div", line(pair["a"]), line(pair["b"])))
-        for pair in islice(pairs, count)
+        for pair in pairs[:count]
     )
 
 
-def _quote(ids: list[str], text: str, marks: Sequence[Span] = (), decides: Sequence[Span] = ()) -> Values:
-    """`marks` are the words that differ, and `decides` those that gave the verdict."""
-    quote: Values = {"ids": ids, "text": text}
+def _quote(
+    ids: list[str], text: str, marks: Sequence[Span] = (), decides: Sequence[Span] = (), others: Sequence[Span] = ()
+) -> Values:
+    """`marks` are the words that differ, and `decides` those that gave the verdict.
+
+    A long text is shown from `at`. If it has no marks, that is where the other text's begin.
+    """
+    at = min((decides or marks or others or [(0, 0)])[0][0], len(text))
+    values: Values = {"ids": ids, "text": text}
     if len(text) > MAX_CHARACTERS:
-        start = _excerpt_start(decides or marks)
-        end = min(start + _EXCERPT, len(text))
-        quote |= {"text": text[start:end], "from": start, "of": len(text)}
+        start = max(at - _CONTEXT, 0)
+        at, end = at - start, min(start + _EXCERPT, len(text))
+        values |= {"text": text[start:end], "from": start, "of": len(text)}
         marks, decides = (
             [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and b > start]
             for spans in (marks, decides)
         )
-    return quote | {name: spans for name, spans in [("marks", marks), ("decides", decides)] if spans}
-
-
-def _excerpt_start(spans: Sequence[Span]) -> int:
-    return max(min(chain.from_iterable(spans), default=0) - _CONTEXT, 0)
+    return values | {name: each for name, each in [("at", at), ("marks", marks), ("decides", decides)] if each}
 
 
 def _key(pair: Pair) -> str:

@@ -36,9 +36,6 @@ function button(classes, text, onClick) {
   return node;
 }
 
-/** Rounds down, or a pair just below a limit would seem to meet it. */
-const floored = (value) => (Math.floor(value * 1000 + 5e-5) / 1000).toFixed(3);
-
 /** The stretches of a long text to show: around what decided, then around as many other marks as fit. */
 function excerpts(characters, spans) {
   const wordStart = (place) => {
@@ -47,7 +44,7 @@ function excerpts(characters, spans) {
   };
   const chosen = [];
   let room = FOLD_OVER;
-  for (const [start, end] of spans.length ? spans : [[0, FOLD_OVER]]) {
+  for (const [start, end] of spans) {
     const last = Math.min(end, start + LONGEST_MARK);
     if (room <= CONTEXT) break;
     if (chosen.some(([from, to]) => from <= start && last <= to)) continue;
@@ -59,15 +56,16 @@ function excerpts(characters, spans) {
 }
 
 /** The nodes of a text, whole or folded. Spans count code points, as Python does. */
-function marked({ text, marks = [], decides = [], from = 0, of }, isFolded) {
+function marked({ text, marks = [], decides = [], at = 0, from = 0, of }, isFolded) {
   const characters = [...text];
   const kinds = new Uint8Array(characters.length);
   for (const span of marks) kinds.fill(1, ...span);
   for (const span of decides) kinds.fill(2, ...span);
   const gap = () => element("span.gap", " … ");
   const nodes = [];
+  const spans = decides.length || marks.length ? [...decides, ...marks] : [[at, at + LONGEST_MARK]];
   let done = 0;
-  for (const [first, last] of isFolded ? excerpts(characters, [...decides, ...marks]) : [[0, characters.length]]) {
+  for (const [first, last] of isFolded ? excerpts(characters, spans) : [[0, characters.length]]) {
     if (first > done || (from && !nodes.length)) nodes.push(gap());
     for (let start = Math.max(first, done), end = start; start < last; start = done = end) {
       while (end < last && kinds[end] === kinds[start]) end++;
@@ -101,6 +99,7 @@ function line(quote, role = "") {
   const label = quote.text.length > FOLD_OVER && (of ? "Show more of it" : "Show the whole text");
   const text = folding("span.text", label, (isFolded) => marked(quote, isFolded));
   text.dir = "auto";
+  if (quote.lacks) text.append(element("span.note", " without ", element("del", quote.lacks)));
   if (of) text.append(element("span.note", ` ${format(of)} characters: the output tables hold the whole text.`));
   const names = folding("span.id", ids.length > IDS_SHOWN && `and ${format(ids.length - IDS_SHOWN)} more`, (isFolded) =>
     ids.slice(0, isFolded ? IDS_SHOWN : Infinity).flatMap((id, place) => [place ? ", " : role, element("bdi", id)]),

@@ -6,14 +6,21 @@ const OPEN_GROUPS = 2;
 const data = JSON.parse(byId("data").textContent);
 const labels = new Labels(data);
 
+/** To three places, but never up to a stop of the slider, or the pair would seem to meet it. */
+function rounded(value) {
+  const near = Math.round(value * 1000) / 1000;
+  const crosses = data.slider?.stops.some((stop) => value + 1e-7 < stop && stop <= near);
+  return (crosses ? near - 0.001 : near).toFixed(3);
+}
+
 /** The number by which a pair passed or failed, and its name where that is not the plain score. */
 function measure({ score, strength }) {
   const isByScore = data.limit === "threshold";
-  if (strength > 1) return element("span.score", floored(score), element("small", "verdict"));
-  if (strength === null) return element("span.score", floored(score), !isByScore && element("small", "score"));
-  const name = isByScore ? floored(strength) !== floored(score) && "weakest" : data.limit;
-  const node = element("span.score", floored(strength), name && element("small", name));
-  node.title = `The whole texts score ${floored(score)}`;
+  if (strength > 1) return element("span.score", rounded(score), element("small", "verdict"));
+  if (strength === null) return element("span.score", rounded(score), !isByScore && element("small", "score"));
+  const name = isByScore ? rounded(strength) !== rounded(score) && "weakest" : data.limit;
+  const node = element("span.score", rounded(strength), name && element("small", name));
+  node.title = `The whole texts score ${rounded(score)}`;
   return node;
 }
 
@@ -50,7 +57,8 @@ function connectSlider() {
   function showPairs(limit) {
     const parted = merged.filter((pair) => pair.strength < limit);
     mergedList.replace(merged.slice(parted.length));
-    apartList.replace([...parted.reverse(), ...apart]);
+    const recalled = parted.map((pair) => ({ ...pair, reason: pair.reason && `In this run: ${pair.reason}` }));
+    apartList.replace([...recalled.reverse(), ...apart]);
     // Under connected linkage, two rows that no longer match may still share a group.
     byId("apart").firstElementChild.textContent = `Just below: ${parted.length ? "no match" : "kept apart"}`;
   }
@@ -70,7 +78,7 @@ function connectSlider() {
 }
 
 function drawMember(member) {
-  const label = member.score === undefined ? "exact" : floored(member.score);
+  const label = member.score === undefined ? "exact" : rounded(member.score);
   const copies = member.ids.length > 1 && ` ×${format(member.ids.length)}`;
   return element("li", element("span.score", label, copies), line(member));
 }
