@@ -77,7 +77,11 @@ def plain_pairs(pairs: Sequence[Values], count: int) -> Content:
 
 
 def _quote(
-    ids: list[str], text: str, marks: Sequence[Span] = (), decides: Sequence[Span] = (), others: Sequence[Span] = ()
+    ids: list[str],
+    text: str,
+    marks: Sequence[Span] = (),
+    decides: Sequence[Span] = (),
+    others: Sequence[Span] = (),
 ) -> Values:
     """`marks` are the words that differ, and `decides` those that gave the verdict.
 
@@ -93,7 +97,9 @@ def _quote(
             [(max(a, start) - start, min(b, end) - start) for a, b in spans if a < end and b > start]
             for spans in (marks, decides)
         )
-    return values | {name: each for name, each in [("at", at), ("marks", marks), ("decides", decides)] if each}
+    return values | {
+        name: each for name, each in [("at", at), ("marks", marks), ("decides", decides)] if each
+    }
 
 
 def _key(pair: Pair) -> str:

@@ -1,129 +1,172 @@
+import json
 import shutil
-from dataclasses import replace
+from pathlib import Path
 
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder.report import MAX_PAIRS, Group, Member, Pair, Report, Row, write_report
+from sts_encoder import dedup
+from sts_encoder.encoder.shipped import model_folder
+from sts_encoder.report import MAX_MEMBERS
+from tests.conftest import ROOT
+from tests.pipeline.oracle import word
+from tests.report.test_slider import TEXTS
 
-RUN = {
-    "rows": 1000,
-    "kept": 860,
-    "removed": 140,
-    "threshold": 0.6004,
-    "estimated_recall": 0.9996,
-    "recall_pairs": 412,
-    "seconds": {"read": 0.5, "encode": 1.5},
-    "warnings": [],
-    "settings": {"keep": "first"},
-}
-EMPTY = Report(
-    RUN | {"rows": 0, "kept": 0, "removed": 0, "threshold": 1.0, "estimated_recall": None}, "a", {}
-)
-
-
-def pair(score, text="Where is my card"):
-    return Pair(Row(1, text), Row(2, text + " now"), score)
-
-
-REPORT = Report(
-    run=RUN,
-    source="tickets.csv",
-    reasons={"unique": 800, "keeper": 60, "exact": 100, "near": 40},
-    removed_scores={600: 10, 750: 20, 1000: 10},
-    cluster_sizes={1: 800, 2: 59, 82: 1},
-    groups=[Group(Row(1, "Reset my PIN"), 82, [Member(2, "Reset the PIN", 0.75, "near")])],
-    merged=[pair(score) for score in (1.0, 0.75, *[0.6005] * 8)],
-    apart=[pair(0.5999)],
-    refused=[Pair(Row(1, "pallet 1"), Row(2, "pallet 2"), 0.9)],
-    guard_refusals=25,
-)
+WANT, WOULD = "I want to cancel my subscription.", "I would like to cancel my subscription."
+PHONE = {"width": 380, "height": 700}
 
 
 @pytest.fixture(scope="module")
-def browser():
-    playwright = pytest.importorskip("playwright.sync_api")
-    program = next(filter(None, map(shutil.which, ["chromium", "chromium-browser", "google-chrome"])), None)
-    if program is None:
-        pytest.skip("Chromium is not on PATH")
-    with playwright.sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=program, args=["--host-resolver-rules=MAP * ~NOTFOUND"])
+def demo(tmp_path_factory):
+    dedup(ROOT / "examples" / "support.csv", output=(folder := tmp_path_factory.mktemp("demo") / "run"))
+    return folder
 
 
-@pytest.fixture
-def show(browser, tmp_path):
-    """Opens a report offline. Any script error, dialog or request fails the test."""
-    pages, incidents = [], []
-
-    def open_page(report, **options):
-        path = tmp_path / "report.html"
-        write_report(path, report)
-        pages.append(page := browser.new_page(offline=True, **options))
-        for event in "pageerror", "console", "dialog":
-            page.on(event, lambda incident: incidents.append(incident))
-        page.on("request", lambda request: request.url == path.as_uri() or incidents.append(request.url))
-        page.goto(path.as_uri())
-        return page
-
-    yield open_page
-    for page in pages:
-        page.close()
-    assert not incidents
+def filler(start, count):
+    return "".join(
+        f"We sell {word(number)} and {word(number + 1)}. " for number in range(start, start + count)
+    )
 
 
-def test_the_page_holds_the_run_even_without_scripts(show):
-    text = show(REPORT, java_script_enabled=False).inner_text("main")
-    for fact in (
-        "Removed 140 of 1,000 rows",
-        ">99.9%",
-        "412 true pairs",
-        "25 matches",
-        "80 more rows",
-        "75.0%",
-    ):
+def test_the_page_holds_the_run_even_without_scripts(demo, show):
+    text = show(demo, java_script_enabled=False).inner_text("main")
+    for fact in "of 98 rows", "6 exact copies", "need JavaScript", WOULD:
         assert fact in text
 
 
-def test_the_slider_shows_what_a_stricter_threshold_would_remove(show):
-    page = show(REPORT)
-    assert "this run removed 140 rows" in page.inner_text("#outcome")
-    assert page.locator("#apart .score").all_inner_texts() == ["0.599"]
-    page.click("#merged button")
-    assert page.locator("#merged li").count() == 10
-    for threshold, removed in ("0.75", 130), ("0.751", 110), ("1", 110):
-        page.fill("#threshold", threshold)
-        assert f"about {removed} rows would go" in page.inner_text("#outcome")
-        assert f"--threshold {threshold} " in page.inner_text("#command")
-    assert page.locator("#merged .score").all_inner_texts() == ["1.000"]
-    assert page.locator("#apart .score").first.inner_text() == "0.750"
-    assert page.locator("#refused mark").all_inner_texts() == ["1", "2"]
+def test_pairs_that_are_said_to_be_apart_ended_in_two_groups(demo, show):
+    page, clusters = show(demo), pq.read_table(demo / "clusters.parquet").to_pylist()
+    keepers = {str(row["id"]): row["kept_id"] for row in clusters}
+    pairs = page.evaluate("[...data.apart, ...data.refused].map((pair) => [pair.a.ids[0], pair.b.ids[0]])")
+    assert len(pairs) > 5
+    assert all(keepers[a] != keepers[b] for a, b in pairs)
 
 
-def test_corpus_text_stays_text_everywhere_and_fits_a_phone(show):
-    text = '</script></title><img src=x onerror=alert(1)>"$style <!-- \x1b[31m\u202e\0' + "w" * 200
-    pairs = [Pair(Row(text, text), Row(text, text + " b"), 0.7)]
-    groups = [Group(Row(text, text), 2, [Member(text, text, 1.0, "exact")])]
-    run = RUN | {"warnings": [text], "settings": {"model": [text]}}
-    report = replace(REPORT, run=run, source=text, groups=groups, merged=pairs, apart=pairs, refused=pairs)
-    page = show(report, viewport={"width": 380, "height": 700})
-    shown = text.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e").replace("\0", r"\x00")
-    for selector in "title", "bdi", ".warnings li", ".settings dd", "#merged .text", "summary .text":
+def test_the_slider_moves_pairs_across(demo, show):
+    page = show(demo)
+    assert WOULD in page.inner_text("#merged")
+    page.fill("#threshold", "0.8")
+    for section, side in ("#apart", False), ("#merged", True):
+        scores = page.locator(f"{section} .score").all_inner_texts()
+        assert {float(score[:5]) >= 0.8 for score in scores} == {side}
+
+
+def test_show_more_hands_the_focus_to_the_first_new_item(demo, show):
+    page = show(demo)
+    for section, item in ("#merged", "li"), ("#groups", "summary"):
+        page.focus(f"{section} > .more")
+        page.keyboard.press("Enter")
+        assert page.locator(f"{section} {item}").nth(6).evaluate("node => node === document.activeElement")
+
+
+def test_a_difference_deep_in_a_long_text_is_shown_and_named(run, show):
+    before, after = "😀 " + filler(0, 200), filler(300, 200)
+    middles = WANT, WOULD, "Send the parcel to Anna.", "Send the parcel to Boris."
+    texts = [f"{before}{middle} {after}" for middle in middles]
+    page = show(run(texts))
+    merged, refused = page.locator("#merged li"), page.locator("#refused li", has_text="Boris").first
+    assert merged.locator("mark.decides").all_inner_texts() == ["want", "would like"]
+    assert '"want" against "would like"' in merged.locator(".reason").inner_text()
+    assert "weakest" in merged.locator(".score").inner_text()
+    assert set(refused.locator("mark.decides").all_inner_texts()) == {"Anna", "Boris"}
+    assert "Another name" in refused.locator(".reason").inner_text()
+    assert len(merged.inner_text()) < 1000
+    merged.locator(".unfold").first.click()
+    assert merged.locator(".text > span").first.text_content() == texts[0]
+
+
+def test_both_texts_are_shown_where_only_one_has_more(run, show):
+    texts = [f"{filler(0, 100)}Cancel my subscription{end}. {filler(200, 100)}" for end in ("", ", please")]
+    lines = show(run(texts)).locator("#merged .text").all_inner_texts()
+    assert ["Cancel my subscription" in line for line in lines] == [True, True]
+
+
+@pytest.mark.parametrize("ids", [["a" * 90, "b" * 90], [b"\x00\xff", b"\x01"]], ids=["long", "binary"])
+def test_ids_are_shown_as_explain_takes_them(run, show, cli, ids):
+    page = show(run(pa.table({"id": ids, "text": [WANT, WOULD]})))
+    kept, removed = page.locator("#merged .id bdi").all_inner_texts()
+    assert f"Row {removed} was removed" in cli("explain", "run", removed).stdout
+    assert f"Row {kept} was kept" in cli("explain", "run", kept).stdout
+
+
+def test_a_reclustered_page_does_not_deny_what_the_guard_stopped(run, show, cli):
+    folder = run([WANT, WOULD, *(f"Where is my order {number}?" for number in (48213, 48214))])
+    first = show(folder)
+    assert "stopped about 1 match" in first.inner_text("#refused")
+    assert "number" in first.inner_text("#refused .reason")
+    cli("recluster", folder, "--threshold", 0.725, "--output", "again")
+    page = show("again")
+    assert "The report in run has such pairs" in page.inner_text("#refused")
+    assert '"want" against "would like"' in page.inner_text("#merged .reason")
+
+
+def test_a_reclustered_page_does_without_a_model_that_has_moved(run, show, cli):
+    shutil.copytree(model_folder(None), "mine")
+    run([WANT, WOULD], model="mine")
+    shutil.rmtree("mine")
+    summary = json.loads(Path("run/run.json").read_text())
+    Path("run/run.json").write_text(json.dumps(summary | {"model_fingerprint": "0" * 16}))
+    cli("recluster", "run", "--output", "again")
+    page = show("again")
+    assert page.locator("#merged mark").all_inner_texts() == ["want", "would like"]
+    assert not page.inner_text("#merged .reason")
+
+
+def test_groups_are_searched_and_opened_in_full(run, show):
+    variants = [
+        "".join(c.upper() if n >> i & 1 else c for i, c in enumerate("kettle leaks")) for n in range(512)
+    ]
+    texts = [*variants, *["Is the café vegan?"] * (MAX_MEMBERS + 6), *TEXTS]
+    page = show(run(texts))
+    assert "removed.parquet" in page.inner_text("#groups .lead")
+    page.fill("#search", "CAFE  vegan")
+    assert page.inner_text("#found").startswith("1 of")
+    assert "leaves out 5 more rows" in page.inner_text("#groups details")
+    page.click(".members .unfold")
+    assert page.locator(".members .id bdi").count() == MAX_MEMBERS
+    page.fill("#search", "kettle")
+    while page.is_visible("details .more"):
+        page.click("details .more")
+    assert sorted(map(int, page.locator(".members .id bdi").all_text_contents())) == list(range(1, 512))
+    page.fill("#search", str(len(texts) - 1))
+    assert page.locator("#groups details[open]").count() == 1
+    page.fill("#search", "no such text")
+    assert page.is_visible("#groups > .none")
+
+
+def test_corpus_text_stays_text_everywhere_and_fits_a_phone(run, show):
+    text = '</script></title><img src=x onerror=alert(1)>"$style <!-- \x1b[31m\u202e ' + "w" * 200
+    rows = pa.table({"id": [text + "1", text + "2"], text: [f"{text}. {WANT}", f"{text}. {WOULD}"]})
+    pq.write_table(rows, source := "<img src=x>.parquet")
+    page = show(run(Path(source), text_column=text), viewport=PHONE)
+    shown = text.replace("\x1b", r"\x1b").replace("\u202e", r"\u202e")
+    for selector in ".settings", "#merged .text", "#merged .id", "summary .text", ".members .text":
         assert shown in page.locator(selector).first.text_content()
-    assert (page.locator("img").count(), page.locator("script").count()) == (0, 1)
-    assert page.evaluate("document.documentElement.scrollWidth") == 380
+    assert source in page.title()
+    assert (page.locator("img").count(), page.locator("script").count()) == (0, 2)
+    assert page.evaluate("document.documentElement.scrollWidth") == PHONE["width"]
+    for selector in "summary .text", ".members .text":
+        assert page.locator(selector).bounding_box()["width"] > 0.75 * PHONE["width"]
 
 
-def test_an_empty_run_in_the_dark(show):
-    page = show(EMPTY, color_scheme="dark")
+def test_an_empty_run_in_the_dark(run, show):
+    page = show(run([]), color_scheme="dark")
     assert "too few true pairs" in page.inner_text(".totals")
     assert "NaN" not in page.inner_text("main")
     assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(18, 20, 23)"
 
 
-def test_the_size_is_bounded(tmp_path):
-    text = "&" + "w" * 100_000
-    pairs = [Pair(Row(text, text), Row(text, text), 0.7)] * 10 * MAX_PAIRS
-    groups = [Group(Row(1, text), 10**9, [Member(2, text, 0.7, "near")] * 100)] * 1000
-    write_report(
-        tmp_path / "a.html", replace(REPORT, groups=groups, merged=pairs, apart=pairs, refused=pairs)
-    )
-    assert (tmp_path / "a.html").stat().st_size < 2_000_000
+def test_long_texts_make_shorter_lists_and_huge_ones_an_excerpt(run, show):
+    def twice(start, count):
+        text = " ".join(map(word, range(start, start + count)))
+        return [f"{text} one end", f"{text} another ending"]
+
+    texts = [text for start in range(0, 300_000, 5000) for text in twice(start, 5000)]
+    run(texts, match="overlap")
+    assert Path("run/report.html").stat().st_size < 2_500_000 < sum(map(len, texts))
+    page = show(run(twice(0, 30_000), "huge", match="overlap"))
+    assert page.locator("#merged mark").all_inner_texts() == ["another ending", "one end"]
+    assert "the output tables hold the whole text" in page.inner_text("#merged")
+    assert not page.locator("#merged .same").count()
+    assert Path("huge/report.html").stat().st_size < 100_000
