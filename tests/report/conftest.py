@@ -20,7 +20,7 @@ def browser():
 
 @pytest.fixture
 def show(browser):
-    """Opens a run's report offline, in a fresh profile. Any script error, dialog or request fails the test."""
+    """Opens a run's report offline, in a fresh profile. A script error, dialog or request fails the test."""
     contexts, incidents = [], []
 
     def open_page(folder, **options):

@@ -32,7 +32,7 @@ def test_labels_by_mouse_and_keyboard_last_and_bind_the_next_run(run, show, cli)
     labels = saved(page)
     assert [label["score"] for label in labels] == [0, 1, 0, 1, 1, 1]
 
-    cli("calibrate", "--pairs", "labels.jsonl")
+    cli("calibrate", "--input", "labels.jsonl")
     keepers = pq.read_table(Path(run(TEXTS, "again", verdicts="labels.jsonl"), "clusters.parquet"))["kept_id"]
     for label in labels:
         assert (keepers[TEXTS.index(label["a"])] == keepers[TEXTS.index(label["b"])]) == label["score"]
