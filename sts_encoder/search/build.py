@@ -1,37 +1,25 @@
-"""Writes an index: read, collapse exact copies, encode, sort into cells, tune the probing."""
+"""Writes a new index: read, collapse exact copies, encode, sort into cells, tune the probing."""
 
 import os
 from collections.abc import Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
-import safetensors.numpy
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.encoder.embeddings import read_embeddings
+from sts_encoder.encoder.embeddings import embeddings_fingerprint
 from sts_encoder.io import Corpus, OutputFolder, ReadOptions
-from sts_encoder.io.locations import PathLike
-from sts_encoder.neighbours import Buckets, Cells, Rows, lowest_hashes, sort_by_bucket
+from sts_encoder.io.texts import Names
 from sts_encoder.progress import Progress
-from sts_encoder.search.files import COPIES, LAYOUT, MANIFEST, MODEL, ROWS, VECTORS, Manifest, write_file
-from sts_encoder.search.probing import EXACT_TEXTS, TUNING_QUERIES, CellSearch
-from sts_encoder.search.rows import write_rows
-from sts_encoder.text.normalise import hash_texts, normalise
+from sts_encoder.search.columns import kept_names, read_kept, resolve_kept
+from sts_encoder.search.content import Content
+from sts_encoder.search.files import MANIFEST, MODEL, Manifest
+from sts_encoder.search.results import Change
+from sts_encoder.store.disk import write_bytes
+from sts_encoder.store.locations import PathLike
 
-WRITE_ROWS = 8192
-
-
-@dataclass(frozen=True)
-class _Collapsed:
-    """Input row `rows[i]` has the normal form `distinct[codes[i]]`; blank rows are left out."""
-
-    rows: np.ndarray
-    codes: np.ndarray
-    distinct: pa.Array
+REJECTS = "rejects.csv"
 
 
 def build_index(
@@ -39,95 +27,70 @@ def build_index(
     output: PathLike,
     progress: Progress,
     *,
-    model: PathLike | None = None,
-    text_column: str | Sequence[str] | None = None,
+    model: Encoder | PathLike | None = None,
+    text_column: Names = None,
+    role: Names = None,
+    clean: Names = None,
+    mask: Names = None,
     id_column: str | None = None,
+    row_ids: bool = False,
+    keep_column: Names = None,
     embeddings: PathLike | None = None,
     overwrite: bool = False,
     **reading: Any,
-) -> Manifest:
+) -> tuple[Change, Manifest]:
     """All of `sts index`: the output appears whole or not at all."""
-    inputs = [data if isinstance(data, str | os.PathLike) else None, embeddings, model]
+    inputs = [each for each in (data, embeddings, model) if isinstance(each, str | os.PathLike)]
     target = OutputFolder(output, marker=MANIFEST, overwrite=overwrite, inputs=inputs)
-    encoder = Encoder.load(model)
-    corpus = Corpus.open(data, text_column=text_column, id_column=id_column, options=ReadOptions(**reading))
+    encoder = choose_encoder(model, embeddings)
+    corpus = Corpus.open(
+        data,
+        text_column=text_column,
+        role=role,
+        clean=clean,
+        mask=mask,
+        id_column=id_column,
+        row_ids=row_ids,
+        options=ReadOptions(**reading),
+    )
+    kept = resolve_kept(corpus.source, kept_names(keep_column))
+    table = read_rows(corpus, kept, progress, may_lack=False)
+    with target.staged() as folder:
+        corpus.source.save_rejects(folder / REJECTS)
+        segment = Content.encode(table, corpus, encoder, embeddings, progress).write(folder, "", progress)
+        encoder.save(folder / MODEL)
+        flags = corpus.text.flags
+        manifest = Manifest(
+            text_columns=flags["text_column"],
+            id_column=corpus.id_column,
+            model_fingerprint=encoder.fingerprint,
+            segments=[segment],
+            rows_read=corpus.num_rows,
+            row_ids=row_ids,
+            role=flags["role"],
+            clean=flags["clean"],
+            mask=flags["mask"],
+            keep_columns=kept,
+        )
+        write_bytes(folder / MANIFEST, manifest.to_bytes())
+    return Change(segment.rows, added=segment.rows, blank=corpus.num_rows - segment.rows), manifest
+
+
+def choose_encoder(model: Encoder | PathLike | None, embeddings: PathLike | None) -> Encoder:
+    """The model that is named, or else the shipped one that made the embeddings, or else the default."""
+    if model is None and embeddings is not None and (fingerprint := embeddings_fingerprint(embeddings)):
+        return Encoder.find(fingerprint)
+    return model if isinstance(model, Encoder) else Encoder.load(model)
+
+
+def read_rows(corpus: Corpus, kept: Sequence[str], progress: Progress, *, may_lack: bool) -> pa.Table:
+    """A corpus as an index stores it. Cleaners change what is compared, not the text that is shown."""
+    with progress.stage("read"):
+        uncleaned = replace(corpus, text=replace(corpus.text, clean=(), masks=()))
+        texts = pa.chunked_array(list(uncleaned.texts()), pa.large_string()).combine_chunks()
+        table = pa.table(
+            {"id": corpus.ids, "text": texts} | read_kept(corpus.source, kept, may_lack=may_lack)
+        )
     for warning in corpus.source.warnings:
         progress.warn(warning)
-    with target.staged() as folder:
-        corpus.source.save_rejects(folder / "rejects.csv")
-        return _write_index(folder, corpus, encoder, embeddings, progress)
-
-
-def _write_index(
-    folder: Path, corpus: Corpus, encoder: Encoder, embeddings: PathLike | None, progress: Progress
-) -> Manifest:
-    """Each distinct text has one vector. Vectors are stored by cell, and rows by vector."""
-    with progress.stage("read"):
-        texts = pa.chunked_array(list(corpus.texts()), pa.large_string()).combine_chunks()
-        collapsed = _collapse(texts)
-    encoded = _encode(collapsed, corpus.ids, encoder, embeddings, progress)
-    with progress.stage("cells"):
-        centroids, homes = _cells(encoded)
-        order = np.argsort(homes, kind="stable")
-        places = np.argsort(order)
-        starts = np.searchsorted(homes[order], np.arange(len(centroids) + 1))
-    margin, recall = None, 1.0
-    if len(encoded) > EXACT_TEXTS:
-        with progress.stage("tune"):
-            search = CellSearch(Buckets.numbered(encoded.vectors, order, starts), centroids)
-            margin, recall = search.tune(lowest_hashes(encoded, TUNING_QUERIES), homes)
-
-    with progress.stage("write"):
-        pieces = (encoded.vectors[order[at : at + WRITE_ROWS]] for at in range(0, len(order), WRITE_ROWS))
-        files = {VECTORS: write_file(folder / VECTORS, pieces)}
-        by_vector, copies = sort_by_bucket(
-            collapsed.rows, places[collapsed.codes].astype(np.int32), len(order)
-        )
-        files[COPIES] = write_file(folder / COPIES, [copies])
-        files[ROWS], ends = write_rows(folder / ROWS, corpus.ids, texts, by_vector)
-        layout = safetensors.numpy.save({"centroids": centroids, "starts": starts, "message_ends": ends})
-        files[LAYOUT] = write_file(folder / LAYOUT, [layout])
-        encoder.save(folder / MODEL)
-    manifest = Manifest(
-        rows=corpus.num_rows,
-        blank=corpus.num_rows - len(collapsed.rows),
-        texts=len(encoded),
-        text_columns=list(corpus.text_columns),
-        id_column=corpus.id_column,
-        model_fingerprint=encoder.fingerprint,
-        margin=margin,
-        recall=recall,
-        files=files,
-    )
-    manifest.write(folder)
-    return manifest
-
-
-def _collapse(texts: pa.Array) -> _Collapsed:
-    normalised = normalise(texts)
-    rows = np.flatnonzero(pc.binary_length(normalised).to_numpy())
-    coded = (normalised if len(rows) == len(texts) else normalised.take(rows)).dictionary_encode()
-    return _Collapsed(rows, coded.indices.to_numpy(), coded.dictionary)
-
-
-def _encode(
-    collapsed: _Collapsed, ids: pa.Array, encoder: Encoder, embeddings: PathLike | None, progress: Progress
-) -> Rows:
-    distinct = collapsed.distinct
-    if warning := encoder.language_warning(distinct):
-        progress.warn(warning)
-    with progress.stage("encode", len(distinct)) as advance:
-        if embeddings is None:
-            vectors = encoder.encode_normalised(distinct, advance=advance)
-        else:
-            first_rows = collapsed.rows[np.unique(collapsed.codes, return_index=True)[1]]
-            vectors = read_embeddings(embeddings, encoder, ids.take(first_rows), distinct, advance=advance)
-    return Rows(vectors, np.zeros(len(vectors), np.uint64), hash_texts(distinct))
-
-
-def _cells(rows: Rows) -> tuple[np.ndarray, np.ndarray]:
-    """The centroids, and each row's cell."""
-    if len(rows) <= EXACT_TEXTS:
-        return np.zeros((1, rows.vectors.shape[1]), np.float16), np.zeros(len(rows), np.int32)
-    cells = Cells.fit(rows)
-    return cells.centroids, cells.route(rows.vectors, 1)[:, 0]
+    return table

@@ -1,9 +1,10 @@
 """An index's files. Their sizes are checked when it opens, and each block of bytes before it is used."""
 
 import json
+import re
 import zlib
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any, Self
@@ -11,16 +12,20 @@ from typing import Any, Self
 import numpy as np
 
 from sts_encoder.machine import map_on_threads
-from sts_encoder.store.disk import naming, write_bytes
+from sts_encoder.store.disk import naming
 from sts_encoder.store.manifest import Format, fields_of, size_of
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "index.json"
 MODEL = "model"
 LAYOUT = "layout.safetensors"
 VECTORS = "vectors.f16"
 COPIES = "copies.i64"
 ROWS = "rows.arrows"
+COLUMNS = "columns.arrows"
+SEGMENT_FILES = (LAYOUT, VECTORS, COPIES, ROWS, COLUMNS)
+# The first commit's files have none. A later one's have its generation, and a mark of their segment.
+SUFFIX = r"(?:-(\d+)-[0-9a-f]+)?"
 
 FORMAT = Format(
     "index",
@@ -37,29 +42,80 @@ CHECKED_AT_ONCE = 1 << 25  # a smaller file is checked whole when it opens
 
 
 @dataclass(frozen=True)
-class Manifest:
-    """`rows` counts the input, `blank` its rows without text, and `texts` the distinct texts of the rest.
+class SegmentEntry:
+    """Rows that were written together. Their files never change, and have `suffix` in their names.
 
-    `margin` sets how far a search probes (None: everywhere); `recall` is what that finds of the top ten.
+    `texts` counts the distinct ones. `margin` sets how far a search probes (None: everywhere), and `recall`
+    is what that finds of the top ten. `files` has the size and checksums of each of `SEGMENT_FILES`.
     """
 
+    suffix: str
     rows: int
-    blank: int
     texts: int
-    text_columns: list[str]
-    id_column: str | None
-    model_fingerprint: str
     margin: float | None
     recall: float
     files: dict[str, dict[str, Any]]
 
-    def write(self, folder: Path) -> None:
-        write_bytes(folder / MANIFEST, FORMAT.dump(asdict(self)))
+
+@dataclass(frozen=True)
+class Manifest:
+    """`segments` are oldest first, and never none. `rows_read` is the next id where rows go by number."""
+
+    text_columns: list[str]
+    id_column: str | None
+    model_fingerprint: str
+    segments: list[SegmentEntry]
+    rows_read: int
+    row_ids: bool = False
+    role: list[str] = field(default_factory=list)
+    clean: list[str] = field(default_factory=list)
+    mask: list[str] = field(default_factory=list)
+    keep_columns: list[str] = field(default_factory=list)
+    generation: int = 1
+
+    @property
+    def rows(self) -> int:
+        return sum(each.rows for each in self.segments)
+
+    @property
+    def recall(self) -> float:
+        return min(each.recall for each in self.segments)
+
+    @property
+    def files(self) -> dict[str, dict[str, Any]]:
+        return {
+            file_name(name, each.suffix): entry
+            for each in self.segments
+            for name, entry in each.files.items()
+        }
+
+    def to_bytes(self) -> bytes:
+        return FORMAT.dump(asdict(self))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         with FORMAT.parsed(FORMAT.load(folder), folder) as content:
-            return cls(**fields_of(content))
+            stored = fields_of(content)
+            if content["format_version"] == 1:
+                stored["rows_read"] = stored.pop("rows")
+                only = {name: stored.pop(name) for name in ("texts", "margin", "recall", "files")}
+                stored["segments"] = [
+                    only | {"suffix": "", "rows": stored["rows_read"] - stored.pop("blank")}
+                ]
+            segments = [SegmentEntry(**each) for each in stored.pop("segments")]
+            if not segments or not all(re.fullmatch(SUFFIX, each.suffix) for each in segments):
+                raise ValueError("these are not an index's segments")
+            return cls(segments=segments, **stored)
+
+
+def file_name(name: str, suffix: str) -> str:
+    return name.replace(".", f"{suffix}.")
+
+
+def generation_of(name: str) -> int | None:
+    """That of the commit which a segment's file was written for; None for any other file."""
+    found = re.fullmatch(rf"([a-z]+){SUFFIX}(\.\w+)", name)
+    return int(found[2] or 1) if found and found[1] + found[3] in SEGMENT_FILES else None
 
 
 def write_file(path: Path, pieces: Iterable[Any]) -> dict[str, Any]:
@@ -74,9 +130,9 @@ def write_file(path: Path, pieces: Iterable[Any]) -> dict[str, Any]:
 class MappedFile:
     """A memory-mapped file. Read `bytes` only where `check` has been, or through `read`."""
 
-    def __init__(self, folder: Path, name: str, manifest: Manifest) -> None:
-        self.path = folder / name
-        entry, size = manifest.files[name], manifest.files[name]["bytes"]
+    def __init__(self, folder: Path, name: str, segment: SegmentEntry) -> None:
+        self.path = folder / file_name(name, segment.suffix)
+        entry, size = segment.files[name], segment.files[name]["bytes"]
         FORMAT.check_size(self.path, size_of(self.path), size)
         self.bytes = np.asarray(np.memmap(self.path, mode="r")) if size else np.zeros(0, np.uint8)
         self._sums = np.frombuffer(bytes.fromhex(entry["crc32"]), ">u4")

@@ -41,6 +41,15 @@ class CellSearch:
         self._visit(best, queries, wanted & ~visited)
         return best.pairs()
 
+    def among(self, vectors: np.ndarray) -> "CellSearch":
+        """A search of only these sorted positions of the buckets' rows."""
+        whole = self._buckets
+        buckets = Buckets(
+            whole.vectors, whole.labels, whole.rows[vectors], np.searchsorted(vectors, whole.starts)
+        )
+        held = np.diff(buckets.starts) > 0
+        return CellSearch(buckets, self._centroids, lambda cells: self._before_reading(cells[held[cells]]))
+
     def tune(self, sample: np.ndarray, homes: np.ndarray) -> tuple[float, float]:
         """The margin at which sampled rows find enough of their ten nearest, and the share they find."""
         queries = self._buckets.vectors[sample]

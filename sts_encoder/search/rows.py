@@ -1,4 +1,4 @@
-"""The ids and texts of an index: an Arrow stream whose batches are read one by one, at known offsets."""
+"""A segment's ids and texts, or its kept columns: an Arrow stream, read batch by batch at known offsets."""
 
 import functools
 import itertools
@@ -13,11 +13,9 @@ from sts_encoder.search.files import MappedFile, damaged, write_file
 BATCH_ROWS = 1024
 
 
-def write_rows(
-    path: Path, ids: pa.Array, texts: pa.Array, order: np.ndarray
-) -> tuple[dict[str, Any], np.ndarray]:
+def write_rows(path: Path, table: pa.Table, order: np.ndarray) -> tuple[dict[str, Any], np.ndarray]:
     """Writes the rows in `order`. Returns the manifest's entry, and where the schema and each batch end."""
-    rows = pa.record_batch({"id": ids, "text": texts})
+    rows = pa.record_batch([column.combine_chunks() for column in table.columns], names=table.column_names)
     ends = [0]
 
     def note(message: pa.Buffer) -> pa.Buffer:
@@ -33,18 +31,24 @@ class StoredRows:
     def __init__(self, file: MappedFile, ends: np.ndarray) -> None:
         self._file, self._ends = file, ends
         self._batch = functools.cache(self._read_batch)
-        self._schema = pa.ipc.read_schema(pa.py_buffer(file.read(0, ends[0])))
+        self.schema = pa.ipc.read_schema(pa.py_buffer(file.read(0, ends[0])))
+
+    def read(self, columns: list[str]) -> pa.Table:
+        self._file.read(0, len(self._file.bytes))
+        return pa.Table.from_batches(map(self._batch, range(len(self._ends) - 1)), self.schema).select(
+            columns
+        )
 
     def take(self, positions: np.ndarray, columns: list[str]) -> pa.Table:
         numbers, places = np.unique(positions // BATCH_ROWS, return_inverse=True)
         self._file.check(self._ends[numbers], self._ends[numbers + 1])
-        table = pa.Table.from_batches(map(self._batch, numbers), self._schema).select(columns)
+        table = pa.Table.from_batches(map(self._batch, numbers), self.schema).select(columns)
         return table.take(places * BATCH_ROWS + positions % BATCH_ROWS)
 
     def _read_batch(self, number: int) -> pa.RecordBatch:
         message = pa.py_buffer(self._file.bytes[self._ends[number] : self._ends[number + 1]])
         try:
-            batch = pa.ipc.read_record_batch(message, self._schema)
+            batch = pa.ipc.read_record_batch(message, self.schema)
             batch.validate(full=True)
         except (pa.ArrowException, OSError):
             raise damaged(self._file.path, "it does not hold the rows") from None

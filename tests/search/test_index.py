@@ -14,7 +14,7 @@ from sts_encoder.encoder.folder import read_model, write_model
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location
 from sts_encoder.neighbours import cells
-from sts_encoder.search import Index, build, files, rows
+from sts_encoder.search import Index, content, files, rows
 
 TEXTS = [
     "How do I reset my password?",
@@ -101,11 +101,11 @@ def test_min_score_includes_its_own_value(index):
 
 
 def test_probing_is_tuned_and_exact_search_misses_nothing(tmp_path, encoder, monkeypatch):
-    monkeypatch.setattr(build, "EXACT_TEXTS", 1000)
+    monkeypatch.setattr(content, "EXACT_TEXTS", 1000)
     monkeypatch.setattr(cells, "CELL_ROWS", 20)
     texts, queries = sentences(4000, 0) * 2, sentences(150, 1)
     index = Index.build(texts, tmp_path / "index")
-    assert index.manifest.margin < 1 and index.manifest.recall >= 0.99
+    assert index.manifest.segments[0].margin < 1 and index.manifest.recall >= 0.99
     expected = best_scores(encoder, texts, queries, 20)
     exact = index.search_many(queries, 20, exact=True)
     np.testing.assert_allclose(exact["score"].to_numpy(), expected.ravel(), rtol=1e-5)
@@ -182,9 +182,9 @@ def test_an_index_is_replaced_only_on_request(copy):
 
 
 def flip(path, at):
-    content = bytearray(path.read_bytes())
-    content[at] ^= 1
-    path.write_bytes(content)
+    stored = bytearray(path.read_bytes())
+    stored[at] ^= 1
+    path.write_bytes(stored)
 
 
 HARMS = {
@@ -216,7 +216,7 @@ def test_a_large_file_is_checked_where_it_is_read(tmp_path, monkeypatch, name):
 
 def test_a_newer_format_is_refused(copy):
     manifest = json.loads((copy / files.MANIFEST).read_text())
-    (copy / files.MANIFEST).write_text(json.dumps({**manifest, "format_version": 2}))
+    (copy / files.MANIFEST).write_text(json.dumps({**manifest, "format_version": 3}))
     with pytest.raises(InputError, match="upgrade sts-encoder"):
         Index.open(copy)
 
