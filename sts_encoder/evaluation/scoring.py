@@ -5,14 +5,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.encoder.encoder import SHIPPED_MODEL
 from sts_encoder.encoder.folder import read_model
+from sts_encoder.encoder.shipped import model_folder
 from sts_encoder.evaluation.metrics import agreement, average_precision, precision_recall
 from sts_encoder.evaluation.pairs import Pairs
 from sts_encoder.evaluation.score_map import ScoreMap
 from sts_encoder.match.guard import guard_keys
+from sts_encoder.match.verifier import TextPairs, Verifier
+from sts_encoder.match.wording import Wording
 from sts_encoder.text.normalise import normalise
 
 PAIRS_AT_ONCE = 16_384
@@ -28,7 +32,7 @@ class Scorer:
 
     @classmethod
     def load(cls, path: str | Path | None = None) -> "Scorer":
-        stored = read_model(SHIPPED_MODEL if path is None else Path(path))
+        stored = read_model(model_folder(path))
         euclidean = stored.config.get("distance") == "euclidean"
         if euclidean:
             stored = replace(stored, config=stored.config | {"distance": "manhattan"})
@@ -46,9 +50,28 @@ class Scorer:
         return np.concatenate(parts)
 
 
-def guarded(scores: np.ndarray, pairs: Pairs) -> np.ndarray:
+def guarded(scores: np.ndarray, pairs: Pairs, encoder: Encoder | None = None) -> np.ndarray:
     """The scores, with 0 for each pair that the guard would keep apart."""
-    return np.where(guard_keys(normalise(pairs.a)) == guard_keys(normalise(pairs.b)), scores, 0)
+    sides = [normalise(pairs.a), normalise(pairs.b)]
+    a, b = (guard_keys(encoder.guard_form(side) if encoder else side) for side in sides)
+    return np.where(a == b, scores, 0)
+
+
+def strengths(verifier: Verifier, pairs: Pairs, scores: np.ndarray, threshold: float = 0.0) -> np.ndarray:
+    """What a run's verifier makes of each pair, and 0 for one that it never sees. Copies always match."""
+    a, b = normalise(pairs.a), normalise(pairs.b)
+    copies = pc.equal(a, b).to_numpy(zero_copy_only=False)
+    candidates = np.flatnonzero((scores >= threshold) & (verifier.keys(a) == verifier.keys(b)) & ~copies)
+    found = copies.astype(np.float32)
+    for start in range(0, len(candidates), PAIRS_AT_ONCE):
+        rows = candidates[start : start + PAIRS_AT_ONCE]
+        found[rows] = verifier.verify(text_pairs(pairs, scores, rows))
+    return found
+
+
+def text_pairs(pairs: Pairs, scores: np.ndarray, rows: np.ndarray) -> TextPairs:
+    texts = pa.concat_arrays([side.take(rows).cast(pa.large_string()) for side in (pairs.a, pairs.b)])
+    return TextPairs(texts, np.arange(len(rows)), len(rows) + np.arange(len(rows)), scores[rows])
 
 
 def evaluate(scorer: Scorer, pairs: Pairs, threshold: float | None = None) -> dict[str, Any]:
@@ -61,12 +84,12 @@ def evaluate(scorer: Scorer, pairs: Pairs, threshold: float | None = None) -> di
             figures["calibrated"] = agreement(scorer.score_map(scores), pairs.labels, pairs.scale)
     if pairs.is_binary or threshold is not None:
         threshold = threshold or scorer.encoder.threshold
-        duplicates = pairs.duplicates()
+        duplicates, wording = pairs.duplicates(), Wording(scorer.encoder, threshold)
         figures |= {
             "duplicates": int(duplicates.sum()),
             "average_precision": average_precision(scores, duplicates),
             "threshold": threshold,
-            "with_guard": _matches(guarded(scores, pairs) >= threshold, duplicates),
+            "with_guard": _matches(strengths(wording, pairs, scores, threshold) >= threshold, duplicates),
             "without_guard": _matches(scores >= threshold, duplicates),
         }
     return figures

@@ -1,5 +1,6 @@
 """`sts train`."""
 
+import importlib
 from pathlib import Path
 
 import click
@@ -9,6 +10,8 @@ from sts_encoder.errors import InputError, require_extra
 from sts_encoder.progress import Progress
 
 BUNDLED_RECIPES = Path(__file__).parents[2] / "_bundled"
+KINDS = ("distil", "multilingual", "judge", "siamese")
+EXTRA_MODULES = {"multilingual": ("wordfreq", "Stemmer", "unicode_rbnf"), "judge": ("transformers",)}
 
 device = click.option(
     "--device",
@@ -63,18 +66,18 @@ def command(
         recipe_path = BUNDLED_RECIPES / recipe_path
     recipe, progress = read_recipe(recipe_path), Progress(quiet=quiet)
     kind = recipe.get("kind")
-    if kind not in ("distil", "siamese"):
+    if kind not in KINDS:
         raise InputError(
-            f'{recipe_path} is not a training recipe: its kind is {kind!r}, not "distil" or "siamese"'
+            f"{recipe_path} is not a training recipe: its kind is {kind!r}, not one of {', '.join(KINDS)}"
         )
-    if vectors and kind == "distil":
+    require_extra("train", "this recipe", *EXTRA_MODULES.get(kind, ()))
+    if vectors and kind != "siamese":
         raise InputError(f"{recipe_path} takes its word vectors from its teacher: drop --vectors")
     output = output or f"{recipe_path.stem}-model"
     target = OutputFolder(output, marker=MANIFEST, overwrite=overwrite, inputs=[data, recipe_path, *vectors])
     with target.staged() as folder:
-        if kind == "distil":
-            from sts_encoder.training.distil.train import train
-
+        if kind != "siamese":
+            train = importlib.import_module(f"sts_encoder.training.{kind}.train").train
             figures = train(recipe, data=data, output=folder, device=device, progress=progress)
         else:
             from sts_encoder.training import papers

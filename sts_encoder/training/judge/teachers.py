@@ -6,11 +6,14 @@ import numpy as np
 
 from sts_encoder.match.cross_encoder import CrossEncoder
 from sts_encoder.match.cross_encoder_cache import Questions, row_hashes
+from sts_encoder.match.meaning_appeal import log_odds
 from sts_encoder.progress import Progress
 from sts_encoder.training.teacher import Teacher
 
 # A contradiction one way settles a pair.
 SETTLED = 0.9
+# The weights of the teachers' answers in the log-odds of a duplicate, chosen on the dev pairs.
+COSINE, BETTER_WAY, WORSE_WAY, CONTRADICTION, BIAS = 8.0, 0.15, 0.3, -0.25, -6.7
 
 
 def cosines(teacher: Teacher, a: Sequence[str], b: Sequence[str], progress: Progress) -> np.ndarray:
@@ -19,11 +22,10 @@ def cosines(teacher: Teacher, a: Sequence[str], b: Sequence[str], progress: Prog
     return products
 
 
-def entailments(model: CrossEncoder, a: Sequence[str], b: Sequence[str], progress: Progress) -> np.ndarray:
+def entailments(
+    model: CrossEncoder, longer: Sequence[str], shorter: Sequence[str], progress: Progress
+) -> np.ndarray:
     """Entailment and contradiction from the longer text to the shorter, and then back."""
-    longer, shorter = zip(
-        *(sorted(pair, key=lambda text: (-len(text), text)) for pair in zip(a, b, strict=True)), strict=True
-    )
     rows = np.stack([row_hashes(longer), row_hashes(shorter)], axis=1)
     questions = Questions(model, longer, shorter, rows)
     with progress.stage("entailment", len(questions.open), "pairs") as advance:
@@ -35,3 +37,12 @@ def entailments(model: CrossEncoder, a: Sequence[str], b: Sequence[str], progres
     with progress.stage("entailment back", len(questions.open), "pairs") as advance:
         back[unsettled] = questions.answer(advance)
     return np.hstack([there, back])
+
+
+def teacher_labels(cosine: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    """The labels of `Examples`. Similarity measures topic and entailment sameness: a duplicate needs both."""
+    there, back = relations[:, :2], relations[:, 2:]
+    higher, lower = log_odds(np.maximum(there, back)), log_odds(np.minimum(there, back))
+    entailment = BETTER_WAY * higher[:, 0] + WORSE_WAY * lower[:, 0]
+    logits = COSINE * cosine + entailment + CONTRADICTION * higher[:, 1] + BIAS
+    return np.column_stack([1 / (1 + np.exp(-logits)), cosine, relations])

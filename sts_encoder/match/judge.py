@@ -1,0 +1,62 @@
+"""The shipped judge: a small network that reads two aligned texts and says whether they mean the same."""
+
+import functools
+from importlib import resources
+from pathlib import Path
+from typing import Self, cast
+
+import numpy as np
+
+from sts_encoder.encoder.fast import pack_layer
+from sts_encoder.encoder.folder import StoredModel, read_model
+from sts_encoder.errors import InputError
+from sts_encoder.match.judge_words import Glossary, Reading, kernel
+
+ARCHITECTURE = "alignment-judge"
+LAYERS = ("compare", "context", "combine", "decide")
+# Each point of score above this adds to the network's log-odds, which steadies them on unfamiliar texts.
+EVEN_SCORE = 0.55
+
+
+class Judge:
+    def __init__(self, stored: StoredModel) -> None:
+        if stored.architecture != ARCHITECTURE:
+            raise InputError(f"{stored.folder} holds a {stored.architecture} model, which is no judge")
+        config, tensors = stored.config, stored.tensors
+        self.fingerprint = stored.fingerprint
+        self.encoder_fingerprint: str = config["encoder"]
+        """The encoder whose scores it was trained on."""
+        self._score_slope = np.float32(config["score_slope"])
+        self.glossary = Glossary(tensors, stored.word_lists, config["words"], config["topic"])
+        self._embeddings, self._kind_embeddings = tensors["embeddings"], tensors["kind_embeddings"]
+        self._layers = {
+            name: pack_layer(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in LAYERS
+        }
+        self._sizes = {"hidden": len(tensors["compare.bias"]), "head": len(tensors["decide.bias"])}
+        self._verdict = np.append(tensors["verdict.weight"], tensors["verdict.bias"])
+
+    @classmethod
+    @functools.cache
+    def shipped(cls) -> Self:
+        # A folder within a zipped package, as on Spark, reads like any other.
+        return cls(read_model(cast(Path, resources.files(__package__).joinpath("judge_model"))))
+
+    def logits(self, reading: Reading, a: np.ndarray, b: np.ndarray, scores: np.ndarray) -> np.ndarray:
+        """The log-odds that texts `a[i]` and `b[i]` mean the same, whichever of them comes first."""
+        swap = reading.hashes[a] > reading.hashes[b]
+        first, second = (np.where(swap, *sides).astype(np.int64) for sides in ((b, a), (a, b)))
+        embeddings = np.pad(
+            self._embeddings[reading.rows] + self._kind_embeddings[reading.kinds], ((0, 1), (0, 0))
+        )
+        network = kernel.struct(
+            "Network",
+            embeddings=embeddings,
+            word_count=len(reading.rows),
+            embedding=embeddings.shape[1],
+            **self._layers,
+            **self._sizes,
+        )
+        logits = np.empty(len(a), np.float32)
+        pairs = (first, second, np.ascontiguousarray(scores, np.float32), len(a), reading.longest(a, b))
+        kernel.judge(self.glossary.struct, reading.struct, network, *pairs, self._verdict, logits)
+        return logits + self._score_slope * (pairs[2] - EVEN_SCORE)

@@ -1,0 +1,218 @@
+"""`--match meaning`: a judge reads what two texts do not share, and finds whether each says what the other says.
+
+Where there is nothing for it to read, as when one text only adds a greeting, `--match wording` decides.
+"""
+
+import functools
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+
+from sts_encoder.encoder import Encoder
+from sts_encoder.match import meaning_appeal
+from sts_encoder.match.cross_encoder_cache import row_hashes
+from sts_encoder.match.judge import EVEN_SCORE, Judge
+from sts_encoder.match.judge_words import MAX_WORDS
+from sts_encoder.match.meaning_appeal import Appeal, Doubts
+from sts_encoder.match.meaning_evidence import conflict_evidence, unmatched_words
+from sts_encoder.match.meaning_frames import as_written, own_parts, scores_of, subset
+from sts_encoder.match.meaning_guard import conflicts
+from sts_encoder.match.verifier import Evidence, TextPairs, Verifier
+from sts_encoder.match.wording import Wording
+from sts_encoder.progress import Progress
+from sts_encoder.text.normalise import normalise
+
+DEFAULT_THRESHOLD = 0.4
+DEFAULT_CONFIDENCE = 0.7
+# What `--match wording` merges is merged here too, unless the judge's confidence is below this.
+OVERRULES_WORDING = 0.1
+# For texts that only a cross-encoder can read, the score stands in for the shipped judge's log-odds.
+SCORE_SLOPE = 10.0
+WARNING_SAMPLE, WARNING_SHARE = 2000, 0.1
+MULTILINGUAL_JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+
+
+@dataclass(frozen=True)
+class _Opinion:
+    """The pairs without their frames, and the shipped judge's log-odds: NaN for those it does not read."""
+
+    parts: TextPairs
+    logits: np.ndarray
+    foreign: np.ndarray
+    """The candidates that it would read if they were in English."""
+
+
+class Meaning(Verifier):
+    """A pair's strength is the confidence that its texts mean the same.
+
+    `threshold` is the score that a candidate needs, which a pair needs without its frame too.
+    """
+
+    can_refuse = True
+    column = "confidence"
+
+    def __init__(
+        self,
+        encoder: Encoder,
+        confidence: float = DEFAULT_CONFIDENCE,
+        judge_name: str | None = None,
+        guard: bool = True,
+        threshold: float = DEFAULT_THRESHOLD,
+    ) -> None:
+        self.encoder, self.limit, self.judge_name = encoder, confidence, judge_name
+        self.guard, self.threshold = guard, threshold
+        self._appeal = Appeal(judge_name) if judge_name else None
+        self._wording = Wording(encoder, max(encoder.threshold, threshold))
+
+    def __reduce__(self) -> tuple[type, tuple]:
+        return type(self), (self.encoder, self.limit, self.judge_name, self.guard, self.threshold)
+
+    def verify(self, pairs: TextPairs) -> np.ndarray:
+        if not len(pairs):
+            return np.zeros(0, np.float32)
+        opinion = self._consult(pairs)
+        return self._settle(pairs, opinion, self._confidences(pairs, opinion, self.limit), self.limit)
+
+    def prepare(self, batches: Iterable[TextPairs], progress: Progress) -> None:
+        """With `--judge`, reads all the pairs in doubt ahead of `verify`, with an estimate and a bar."""
+        if self._appeal is None:
+            return
+        if doubts := [self._doubts(pairs, self._consult(pairs))[1] for pairs in batches]:
+            self._appeal.prepare(Doubts.concat(doubts), _logit(self.limit), progress)
+
+    def warnings(self, texts: pa.Array | pa.ChunkedArray) -> list[str]:
+        """What a run on these texts should say of the shipped judge's limits."""
+        if self._appeal is not None:
+            return []
+        found = []
+        if self._reader is not self.encoder:
+            found.append(
+                "the shipped judge was trained for the model english-1 and not for this --model, so it scores "
+                f"candidates again with english-1, and reads only English: pass --judge with an entailment "
+                f"model for your texts, such as {MULTILINGUAL_JUDGE}, or use --match wording"
+            )
+        rows = np.linspace(0, len(texts) - 1, min(len(texts), WARNING_SAMPLE)).astype(np.int64)
+        reading = Judge.shipped().glossary.read(normalise(texts.take(rows)))
+        some = max(np.count_nonzero(reading.lengths), 1)
+        if (share := np.sum(~reading.in_english & (reading.lengths > 0)) / some) >= WARNING_SHARE:
+            found.append(
+                f"the shipped judge cannot read about {share:.0%} of the texts, which are not in plain English "
+                f"and are matched by wording: pass --judge with an entailment model for them, such as "
+                f"{MULTILINGUAL_JUDGE}"
+            )
+        if (share := np.sum(reading.lengths > MAX_WORDS) / some) >= WARNING_SHARE:
+            found.append(
+                f"about {share:.0%} of the texts are long, and two that differ in over {MAX_WORDS} words are "
+                "matched by wording, with --judge too: --match overlap finds edited reprints"
+            )
+        return found
+
+    def explain(self, a: str, b: str, score: float) -> Evidence | None:
+        pairs = TextPairs(
+            pa.array([a, b], pa.large_string()), np.array([0]), np.array([1]), np.float32([score])
+        )
+        opinion = self._consult(pairs)
+        if self.guard and (evidence := conflict_evidence(a, b, opinion.parts, self.encoder)):
+            return evidence
+        judged = self._confidences(pairs, opinion, 0)
+        strength = self._settle(pairs, opinion, judged, 0)[0]
+        if strength != judged[0]:
+            return self._explain_unjudged(a, b, score, opinion, strength)
+        appealed = self._appeal is not None and judged[0] != _sigmoid(opinion.logits)[0]
+        standing = "meets" if strength >= self.limit else "is below"
+        reason = (
+            f"{self.judge_name if appealed else 'The judge'} finds the same meaning with confidence "
+            f"{strength:.3f}, which {standing} the {self.limit:g} needed"
+        )
+        if opinion.foreign[0]:
+            return Evidence(reason + ".")
+        words, spans = unmatched_words(a, b, opinion.parts, Judge.shipped())
+        return Evidence(f"{reason}; the least alike {words}." if words else reason + ".", *spans)
+
+    @functools.cached_property
+    def _reader(self) -> Encoder:
+        """The model whose scores the shipped judge knows."""
+        fits = self.encoder.fingerprint == Judge.shipped().encoder_fingerprint
+        return self.encoder if fits else Encoder.load("english-1")
+
+    def _consult(self, pairs: TextPairs) -> _Opinion:
+        judge, parts = Judge.shipped(), own_parts(pairs, self.encoder)
+        reading = judge.glossary.read(parts.texts)
+        fits, english = (reading.lengths > 0) & (reading.lengths <= MAX_WORDS), reading.in_english
+        candidates = (parts.score >= self.threshold) & fits[parts.a] & fits[parts.b]
+        foreign = candidates & ~(english[parts.a] & english[parts.b])
+        read = np.flatnonzero(candidates & ~foreign)
+        scores = parts.score[read] if self._reader is self.encoder else scores_of(parts, read, self._reader)
+        logits = np.full(len(pairs), np.nan, np.float32)
+        logits[read] = judge.logits(reading, parts.a[read], parts.b[read], scores)
+        return _Opinion(parts, logits, foreign)
+
+    def _confidences(self, pairs: TextPairs, opinion: _Opinion, limit: float) -> np.ndarray:
+        """The judges' confidence, exact from `limit` up; NaN for the pairs that neither of them read."""
+        logits = opinion.logits.copy()
+        if self._appeal is not None:
+            rows, doubts = self._doubts(pairs, opinion)
+            final = self._appeal.logits(doubts, _logit(limit))
+            logits[rows] = np.where(np.isnan(final), logits[rows], final)
+        return _sigmoid(logits)
+
+    def _doubts(self, pairs: TextPairs, opinion: _Opinion) -> tuple[np.ndarray, Doubts]:
+        parts, (low, high) = opinion.parts, meaning_appeal.DOUBT
+        by_score = (SCORE_SLOPE * (parts.score - EVEN_SCORE)).clip(low, high)
+        priors = np.where(opinion.foreign, by_score, opinion.logits)
+        rows = self._unvetoed(parts, np.flatnonzero((priors >= low) & (priors <= high)))
+        hashes = row_hashes(pairs.texts)
+        whole = np.stack([hashes[pairs.a[rows]], hashes[pairs.b[rows]]], axis=1)
+        a, b = (
+            as_written(pairs.texts.take(own[rows]), parts.texts.take(cut[rows]))
+            for own, cut in ((pairs.a, parts.a), (pairs.b, parts.b))
+        )
+        return rows, Doubts.of(a, b, whole, priors[rows])
+
+    def _settle(self, pairs: TextPairs, opinion: _Opinion, judged: np.ndarray, limit: float) -> np.ndarray:
+        """Adds what `--match wording` merges, and takes away what the guard vetoes."""
+        strengths = np.nan_to_num(judged)
+        # The shipped judge's word decides this, since a cross-encoder's is exact only from the limit up.
+        allowed = ~(_sigmoid(opinion.logits) < OVERRULES_WORDING)
+        rows = np.flatnonzero(allowed & (pairs.score >= self._wording.limit) & (strengths < pairs.score))
+        if len(rows):
+            worded = self._wording.verify(subset(pairs, rows))
+            strengths[rows] = np.maximum(strengths[rows], worded * (worded >= self._wording.limit))
+        settled = np.zeros(len(pairs), np.float32)
+        rows = self._unvetoed(opinion.parts, np.flatnonzero(strengths >= limit))
+        settled[rows] = strengths[rows]
+        return settled
+
+    def _unvetoed(self, parts: TextPairs, rows: np.ndarray) -> np.ndarray:
+        return rows[~conflicts(subset(parts, rows), self.encoder)] if self.guard and len(rows) else rows
+
+    def _explain_unjudged(self, a: str, b: str, score: float, opinion: _Opinion, strength: float) -> Evidence:
+        if strength:
+            cause = f"They match by wording, which counts as confidence {strength:.3f}."
+        elif opinion.foreign[0]:
+            cause = "The shipped judge reads only English, so wording decides: --judge can read more."
+        elif score >= self.threshold > opinion.parts.score[0] and all(opinion.parts.texts.to_pylist()):
+            cause = f"Without the text that they share they score {opinion.parts.score[0]:.3f}, below the threshold."
+        elif score < self.threshold:
+            return Evidence("The score is below the threshold, so no judge reads them.")
+        else:
+            cause = f"They differ in order alone, by an addition or in over {MAX_WORDS} words, so wording decides."
+        worded = self._wording.explain(a, b, score) if score >= self._wording.limit else None
+        return (
+            Evidence(f"{cause} {worded.reason}", worded.spans_a, worded.spans_b)
+            if worded
+            else Evidence(cause)
+        )
+
+
+def _sigmoid(logits: np.ndarray) -> np.ndarray:
+    # Rounded from float64, because NumPy's float32 exp differs between processors.
+    return (1 / (1 + np.exp(-logits.astype(np.float64)))).astype(np.float32)
+
+
+def _logit(chance: float) -> float:
+    """A little under the log-odds, so that rounding never hides a pair that meets the limit."""
+    chance = min(max(chance, 1e-9), 1 - 1e-9)
+    return float(np.log(chance / (1 - chance))) - 1e-3

@@ -1,0 +1,96 @@
+"""Makes the examples that a recipe asks for, each source with its share of a batch."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+import numpy as np
+import pyarrow.parquet as pq
+
+from sts_encoder.encoder.encoder import Encoder
+from sts_encoder.match.cross_encoder import CrossEncoder
+from sts_encoder.progress import Progress
+from sts_encoder.training.english.edits import Edits
+from sts_encoder.training.english.lexis import Lexis
+from sts_encoder.training.judge import teachers, variants
+from sts_encoder.training.judge.examples import RELATIONS, Examples, from_grades, situations
+from sts_encoder.training.judge.mining import propose
+from sts_encoder.training.judge.settings import Corpus, PairSource, Recipe
+from sts_encoder.training.teacher import Teacher
+
+MINED_TEXTS = 200_000
+
+
+def read_texts(data: Path, corpus: Corpus) -> list[str]:
+    texts = dict.fromkeys(pq.read_table(data / corpus.path, columns=["text"])["text"].drop_null().to_pylist())
+    return [text for text in texts if corpus.min_characters <= len(text) <= corpus.max_characters]
+
+
+def sample_texts(data: Path, corpora: tuple[Corpus, ...]) -> list[str]:
+    sampled = []
+    for corpus in corpora:
+        texts = read_texts(data, corpus)
+        sampled += [texts[i] for i in np.random.RandomState(0).permutation(len(texts))[: corpus.count]]
+    return sampled
+
+
+class Sources:
+    def __init__(
+        self, recipe: Recipe, data: Path, encoder: Encoder, lexis: Lexis, progress: Progress
+    ) -> None:
+        self._recipe, self._data, self._encoder, self._lexis = recipe, data, encoder, lexis
+        self._progress, self._random = progress, Random(recipe.schedule.seed)
+        self._similarity = Teacher(recipe.teachers.similarity)
+
+    def __iter__(self) -> Iterator[tuple[Examples, float]]:
+        recipe, encoder, lexis, random = self._recipe, self._encoder, self._lexis, self._random
+        yield self._proposed(), recipe.proposed.share
+        yield self._shortened(), recipe.shortened.share
+
+        same: list[tuple[str, str]] = []
+        different: list[tuple[str, str]] = []
+        labelled = [(self._labelled(source), source.share, source.reuse) for source in recipe.pairs]
+        written = Examples.labelled(encoder, situations()), recipe.situations.share, recipe.situations.count
+        for examples, share, reuse in [*labelled, written]:
+            yield examples, share
+            for pool, label in ((same, 1), (different, 0)):
+                pool += random.choices(pairs, k=reuse) if (pairs := examples.with_label(label)) else []
+
+        sentences = sample_texts(self._data, recipe.edited.corpora)
+        edited = variants.edited_sentences(Edits(lexis, sentences), lexis, len(sentences) // 3, random)
+        yield Examples.labelled(encoder, edited), recipe.edited.share
+        edited = variants.edited_paraphrases(same, lexis, recipe.edited_paraphrases.count, random)
+        yield Examples.labelled(encoder, edited), recipe.edited_paraphrases.share
+        passages = variants.passages(same, different, recipe.passages.count, random)
+        yield Examples.labelled(encoder, passages), recipe.passages.share
+
+    def _proposed(self) -> Examples:
+        pairs = []
+        with self._progress.stage("propose"):
+            for corpus in self._recipe.proposed.corpora:
+                pairs += propose(self._encoder, read_texts(self._data, corpus)[:MINED_TEXTS], corpus.count)
+        longer, shorter = zip(
+            *(sorted(pair, key=lambda text: (-len(text), text)) for pair in pairs), strict=True
+        )
+        cosines = teachers.cosines(self._similarity, longer, shorter, self._progress)
+        model = CrossEncoder(self._recipe.teachers.entailment)
+        relations = teachers.entailments(model, longer, shorter, self._progress)
+        return Examples.of(self._encoder, longer, shorter, teachers.teacher_labels(cosines, relations))
+
+    def _shortened(self) -> Examples:
+        """A sentence entails what is left of it, so these need the similarity teacher alone."""
+        sentences = sample_texts(self._data, self._recipe.shortened.corpora)
+        a, b, entails = zip(*variants.omissions(sentences, Random(0)), strict=True)
+        relations = np.pad(np.array(entails, np.float32)[:, None], ((0, 0), (0, 3)))
+        labels = teachers.teacher_labels(teachers.cosines(self._similarity, a, b, self._progress), relations)
+        reworded = [variants.reworded(text, self._lexis, self._random) for text in b]
+        return Examples.of(self._encoder, [*a, *a], [*b, *reworded], np.tile(labels[:, :2], (2, 1)))
+
+    def _labelled(self, source: PairSource) -> Examples:
+        table = pq.read_table(self._data / source.path)
+        table = table.take(np.random.RandomState(0).permutation(len(table))[: source.rows])
+        if "label" in table.column_names:
+            labels = np.array([RELATIONS[label] for label in table["label"].to_pylist()])
+        else:
+            labels = from_grades(table["score"].to_numpy())[:, None]
+        return Examples.of(self._encoder, table["a"].to_pylist(), table["b"].to_pylist(), labels)
