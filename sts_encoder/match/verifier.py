@@ -1,11 +1,13 @@
 """What a verifier is given, and what it answers. A verdict depends on the two texts alone."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from typing import ClassVar
 
 import numpy as np
 import pyarrow as pa
+
+from sts_encoder.progress import Progress
 
 Span = tuple[int, int]
 
@@ -48,6 +50,13 @@ class Verifier:
     def keys(self, normalised: pa.Array) -> np.ndarray:
         """A short cut for the join: a uint64 per text, where texts with different keys never match."""
         return np.zeros(len(normalised), np.uint64)
+
+    def warnings(self, sample: pa.Array) -> list[str]:
+        """What a run should say of this verifier's limits, given a sample of its normalised texts."""
+        return []
+
+    def prepare(self, batches: Iterable[TextPairs], progress: Progress) -> None:
+        """Sees all the pairs that this process is about to verify: a slow verifier shows its progress here."""
 
     def verify(self, pairs: TextPairs) -> np.ndarray:
         """Each pair's float32 strength. One that meets the limit is exact; any lower value refuses."""

@@ -28,6 +28,8 @@ class Settings:
     only_against: bool = False
     overlap: float | None = None
     min_count: int | None = None
+    confidence: float | None = None
+    judge: str | None = None
 
     @classmethod
     def from_stored(cls, flags: Mapping[str, Any]) -> Self:
@@ -62,6 +64,9 @@ class Settings:
 
     def problems(self) -> Iterator[str]:
         yield from share_problems("--threshold", self.threshold)
+        yield from share_problems("--confidence", self.confidence)
+        if self.judge is not None and not (isinstance(self.judge, str) and self.judge):
+            yield f"--judge is {self.judge!r}: give a model's name or folder as a string"
         by_column = isinstance(self.keep, str) and self.keep_rule in ("min", "max") and self.keep_column
         if not by_column and self.keep not in ("first", "longest"):
             yield f"--keep is {self.keep!r}: use first, longest, min:COLUMN or max:COLUMN"

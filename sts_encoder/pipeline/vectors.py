@@ -76,7 +76,8 @@ def warn_of_language(texts: TextSet, context: Context) -> None:
     ):
         return
     sample = next(_batches(texts.subset(np.argpartition(texts.hashes, count - 1)[:count]) or texts))
-    if warning := encoder.language_warning(normalise(texts.texts(sample))):
+    normalised = normalise(texts.texts(sample))
+    for warning in filter(None, [encoder.language_warning(normalised), *context.verifier.warnings(normalised)]):
         progress.warn(warning)
 
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.match.identical import Identical
+from sts_encoder.match.meaning import DEFAULT_CONFIDENCE, DEFAULT_THRESHOLD, Meaning
 from sts_encoder.match.overlap import DEFAULT_OVERLAP, Overlap
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.match.wording import Wording
@@ -15,12 +16,17 @@ def _wording(settings: Settings, encoder: Encoder) -> Verifier:
     return Wording(encoder, settings.floor) if settings.guard else Verifier()
 
 
+def _meaning(settings: Settings, encoder: Encoder) -> Verifier:
+    confidence = settings.confidence or DEFAULT_CONFIDENCE
+    return Meaning(encoder, confidence, settings.judge, settings.guard, settings.floor)
+
+
 def _overlap(settings: Settings, _: Encoder) -> Verifier:
     return Overlap(settings.overlap or DEFAULT_OVERLAP)
 
 
 # Those that read texts with a model. Each is built from plain values, so that an executor can build it too.
-VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording, "overlap": _overlap}
+VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording, "meaning": _meaning, "overlap": _overlap}
 _UNUSED_BY = {"threshold": {"identical", "overlap"}, "embeddings": {"identical"}}
 
 
@@ -32,6 +38,9 @@ def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
     """The settings with those filled in that depend on the model or on `match`."""
     if settings.match == "overlap":
         return replace(settings, overlap=float(settings.overlap or DEFAULT_OVERLAP), guard=False)
+    if settings.match == "meaning":
+        threshold, confidence = settings.threshold or DEFAULT_THRESHOLD, settings.confidence or DEFAULT_CONFIDENCE
+        return replace(settings, threshold=float(threshold), confidence=float(confidence))
     default = 1.0 if encoder is None else encoder.threshold
     return replace(settings, threshold=float(settings.threshold or default))
 
@@ -39,6 +48,10 @@ def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
 def match_problems(settings: Settings, given: Collection[str]) -> Iterator[str]:
     """`given` names the flags that the user set."""
     yield from choice_problems("--match", settings.match, ("identical", *VERIFIERS))
+    for name in ("confidence", "judge"):
+        # A state brings its own --match, and compares these with what it stored.
+        if name in given and settings.match != "meaning" and ("match" in given or "state" not in given):
+            yield f"{as_flag(name)} plays a part only under --match meaning: add that, or leave it out"
     for name, unused_by in _UNUSED_BY.items():
         if name in given and settings.match in unused_by:
             yield f"{as_flag(name)} plays no part under --match {settings.match}: leave it out"

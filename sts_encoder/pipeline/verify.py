@@ -13,7 +13,7 @@ from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.pipeline.workers import Workers
-from sts_encoder.progress import Advance
+from sts_encoder.progress import Advance, Progress
 
 _BYTES_PER_PAIR = 1000  # besides its texts: so that even short ones make enough batches for all cores
 
@@ -49,6 +49,9 @@ class Checker:
         judged = self.judge(pairs)
         return judged.take(self.verifier.passes(judged.strength))
 
+    def prepare(self, pairs: Pairs, progress: Progress) -> None:
+        self.workers.prepare(self._batches(pairs), self.verifier, progress)
+
     def judge(self, pairs: Pairs, advance: Advance | None = None) -> Matches:
         """All pairs, with their strengths. Matches have theirs already, as from an earlier run."""
         judged = self._read(pairs, advance)
@@ -70,7 +73,8 @@ class Checker:
     def _batches(self, pairs: Pairs) -> Iterator[TextPairs]:
         sides = (self.texts, pairs.a), (self.base, pairs.b)
         sizes = sum(texts.source.sizes(texts.rows[numbers]) for texts, numbers in sides) + _BYTES_PER_PAIR
-        return (self._with_texts(pairs.take(span)) for span in spans_of(np.asarray(sizes)))
+        for span in spans_of(np.asarray(sizes)):
+            yield self._with_texts(pairs.take(span))
 
     def _with_texts(self, pairs: Pairs) -> TextPairs:
         if self.texts.shares_numbers(self.base):

@@ -30,5 +30,9 @@ class Workers:
         """For each piece of queries and base rows, each query's `k` best matches under its key."""
         return map_on_threads(lambda piece: exact_nearest(*piece, threshold, k), pieces)
 
+    def prepare(self, batches: Iterable[TextPairs], verifier: Verifier, progress: Progress) -> None:
+        """A cluster skips this."""
+        verifier.prepare(batches, progress)
+
     def verify(self, batches: Iterable[TextPairs], verifier: Verifier) -> Iterable[np.ndarray]:
         return map_on_threads(verifier.verify, batches)

@@ -6,6 +6,7 @@ import numpy as np
 import pyarrow as pa
 import xxhash
 
+from sts_encoder.match.cross_encoder_cache import forget_texts
 from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.pipeline.verdicts_file import VERDICTS
 from sts_encoder.state.judge import Judgement, Means, judge
@@ -42,6 +43,9 @@ def revise(
     arrived = np.asarray(arrivals.rows["serial"])
     edited = arrived[arrived < state.manifest.serials]
     gone = state.mark(np.concatenate([edited, forgotten]))
+    if gone.any() and state.manifest.rules.options.get("judge"):
+        # First, so that a run that fails later has left nothing behind that its retry would not find.
+        forget_texts(state.take("text", np.concatenate([edited, forgotten])))
     labelled = _labelled(state, verdicts or state.verdicts, np.asarray(arrivals.rows["hash"])) & ~gone
     dependants = np.union1d(_dependants(state, gone | labelled), np.flatnonzero(labelled))
     dependants = dependants[~gone[dependants]]

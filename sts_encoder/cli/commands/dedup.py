@@ -11,7 +11,7 @@ from sts_encoder.cli import options
 @options.corpus
 @click.option(
     "--match",
-    metavar="[identical|wording|overlap]",
+    metavar="[identical|wording|meaning|overlap]",
     help="What makes two rows duplicates.  [default: wording]",
 )
 @options.model
@@ -19,7 +19,13 @@ from sts_encoder.cli import options
     "--threshold",
     type=float,
     metavar="SCORE",
-    help="The score, up to 1, from which texts match.  [default: the model's]",
+    help="The score, up to 1, from which texts match.  [default: the model's; 0.4 under meaning]",
+)
+@click.option(
+    "--confidence", type=float, metavar="SHARE", help="Under meaning, how sure the judge must be.  [default: 0.6]"
+)
+@click.option(
+    "--judge", metavar="NAME", help="Under meaning, an entailment cross-encoder that decides the pairs in doubt."
 )
 @click.option(
     "--overlap",

@@ -13,6 +13,9 @@ from sts_encoder.cli import options
 )
 @click.option("--overlap", type=float, metavar="SHARE", help="At least the run's own.  [default: the run's]")
 @click.option(
+    "--confidence", type=float, metavar="SHARE", help="At least the run's own.  [default: the run's]"
+)
+@click.option(
     "--keep", metavar="RULE", help="first, longest, min:COLUMN or max:COLUMN.  [default: the run's]"
 )
 @click.option(
