@@ -12,8 +12,10 @@ from sts_encoder.evaluation.threshold import OperatingPoint, find_threshold, mat
 from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning
 from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
+from sts_encoder.text.normalise import normalise
 
 CURVE_POINTS = 12
+WARNING_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -96,7 +98,7 @@ def _confidences(
 ) -> tuple[np.ndarray, np.ndarray]:
     """With the guard and without."""
     guarded, unguarded = (Meaning(encoder, 0.0, judge, guard, threshold) for guard in (True, False))
-    for warning in guarded.warnings(pairs.a):
+    for warning in guarded.warnings(normalise(pairs.a[:WARNING_SAMPLE])):
         progress.warn(warning)
     unguarded.prepare([text_pairs(pairs, scores, np.flatnonzero(scores >= threshold))], progress)
     return strengths(guarded, pairs, scores, threshold), strengths(unguarded, pairs, scores, threshold)

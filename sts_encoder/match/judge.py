@@ -1,14 +1,17 @@
 """The shipped judge: a small network that reads two aligned texts and says whether they mean the same."""
 
 import functools
+import json
+import threading
 from importlib import resources
 from pathlib import Path
-from typing import Self, cast
+from typing import cast
 
 import numpy as np
 
+from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.fast import pack_layer
-from sts_encoder.encoder.folder import StoredModel, read_model
+from sts_encoder.encoder.folder import MANIFEST, StoredModel, read_model
 from sts_encoder.errors import InputError
 from sts_encoder.match.judge_words import Glossary, Reading, kernel
 
@@ -17,15 +20,14 @@ LAYERS = ("compare", "context", "combine", "decide")
 # Each point of score above this adds to the network's log-odds, which steadies them on unfamiliar texts.
 EVEN_SCORE = 0.55
 
+_loading = threading.Lock()
+
 
 class Judge:
     def __init__(self, stored: StoredModel) -> None:
         if stored.architecture != ARCHITECTURE:
             raise InputError(f"{stored.folder} holds a {stored.architecture} model, which is no judge")
         config, tensors = stored.config, stored.tensors
-        self.fingerprint = stored.fingerprint
-        self.encoder_fingerprint: str = config["encoder"]
-        """The encoder whose scores it was trained on."""
         self._score_slope = np.float32(config["score_slope"])
         self.glossary = Glossary(tensors, stored.word_lists, config["words"], config["topic"])
         self._embeddings, self._kind_embeddings = tensors["embeddings"], tensors["kind_embeddings"]
@@ -34,12 +36,6 @@ class Judge:
         }
         self._sizes = {"hidden": len(tensors["compare.bias"]), "head": len(tensors["decide.bias"])}
         self._verdict = np.append(tensors["verdict.weight"], tensors["verdict.bias"])
-
-    @classmethod
-    @functools.cache
-    def shipped(cls) -> Self:
-        # A folder within a zipped package, as on Spark, reads like any other.
-        return cls(read_model(cast(Path, resources.files(__package__).joinpath("judge_model"))))
 
     def logits(self, reading: Reading, a: np.ndarray, b: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The log-odds that texts `a[i]` and `b[i]` mean the same, whichever of them comes first."""
@@ -60,3 +56,28 @@ class Judge:
         pairs = (first, second, np.ascontiguousarray(scores, np.float32), len(a), reading.longest(a, b))
         kernel.judge(self.glossary.struct, reading.struct, network, *pairs, self._verdict, logits)
         return logits + self._score_slope * (pairs[2] - EVEN_SCORE)
+
+
+def shipped_judge() -> Judge:
+    with _loading:
+        return _load()
+
+
+def judge_fits(encoder: Encoder) -> bool:
+    """Whether the shipped judge was trained on this model's scores."""
+    return encoder.fingerprint == _trained_for()
+
+
+@functools.cache
+def _load() -> Judge:
+    return Judge(read_model(_folder()))
+
+
+@functools.cache
+def _trained_for() -> str:
+    return str(json.loads((_folder() / MANIFEST).read_bytes())["config"]["encoder"])
+
+
+def _folder() -> Path:
+    # A folder within a zipped package, as on Spark, reads like any other.
+    return cast(Path, resources.files("sts_encoder.match").joinpath("judge_model"))

@@ -7,6 +7,7 @@ from enum import IntFlag
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from sts_encoder.encoder.tokeniser import Kind, Tokeniser, Vocabulary
 from sts_encoder.native import Kernel
@@ -22,8 +23,14 @@ SHARE, WEIGHT, LIKENESS = 0, 1, 50
 """Columns of a word's features: its share of its text's weight, that weight, and its partner's likeness."""
 RELATION_COLUMNS = [start + bit for start in (17, 30, 43) for bit in range(7)]
 
-# A text is beyond the judge if more than this share of its words are unknown to it.
-UNKNOWN_WORDS = 0.5
+# Other languages' words turn up among the rare ones, so a text mostly of those is beyond the judge.
+FAMILIAR_WORDS, UNKNOWN_WORDS = 14_000, 0.5
+# Their commonest words are no rarities in English texts, and count on top.
+FOREIGN_WORDS = (
+    "de la le les un une des du et est pas je il elle nous vous ne que qui dans pour sur avec ce se "
+    "el los las una del es en y por para con su al lo di che non per da um uma em com não "
+    "der das und ist nicht ich sie ein eine zu den mit von het een niet ik van dat zijn"
+).split()
 # Tokens that the lexicon lacks.
 SIGNS = (*string.punctuation, *map(str, range(13)))
 TENSORS = (
@@ -79,7 +86,9 @@ class Reading:
     def in_english(self) -> np.ndarray:
         """Whether each text has words, and the judge knows enough of them."""
         lettered = self.kinds >= Kind.FOREIGN
-        words, unknown = (self._count(which) for which in (lettered, lettered & (self.rows == 0)))
+        is_rare = lettered & ((self.rows == 0) | (self.rows > FAMILIAR_WORDS))
+        is_foreign = pc.is_in(self.words, pa.array(FOREIGN_WORDS, pa.large_string()))
+        words, unknown = self._count(lettered), self._count(is_rare + np.asarray(is_foreign, np.int64))
         known: np.ndarray = (words > 0) & (unknown <= UNKNOWN_WORDS * words)
         return known
 

@@ -1,4 +1,4 @@
-"""`--match meaning`: a judge reads what two texts do not share, and finds whether each says what the other says.
+"""`--match meaning`: a judge reads what two texts do not share, and asks if each says what the other says.
 
 Where there is nothing for it to read, as when one text only adds a greeting, `--match wording` decides.
 """
@@ -13,7 +13,7 @@ import pyarrow as pa
 from sts_encoder.encoder import Encoder
 from sts_encoder.match import meaning_appeal
 from sts_encoder.match.cross_encoder_cache import row_hashes
-from sts_encoder.match.judge import EVEN_SCORE, Judge
+from sts_encoder.match.judge import EVEN_SCORE, judge_fits, shipped_judge
 from sts_encoder.match.judge_words import MAX_WORDS
 from sts_encoder.match.meaning_appeal import Appeal, Doubts
 from sts_encoder.match.meaning_evidence import conflict_evidence, unmatched_words
@@ -22,15 +22,14 @@ from sts_encoder.match.meaning_guard import conflicts
 from sts_encoder.match.verifier import Evidence, TextPairs, Verifier
 from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
-from sts_encoder.text.normalise import normalise
 
 DEFAULT_THRESHOLD = 0.4
-DEFAULT_CONFIDENCE = 0.7
+DEFAULT_CONFIDENCE = 0.6
 # What `--match wording` merges is merged here too, unless the judge's confidence is below this.
 OVERRULES_WORDING = 0.1
 # For texts that only a cross-encoder can read, the score stands in for the shipped judge's log-odds.
 SCORE_SLOPE = 10.0
-WARNING_SAMPLE, WARNING_SHARE = 2000, 0.1
+WARNING_SHARE = 0.1
 MULTILINGUAL_JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
 
 
@@ -73,7 +72,7 @@ class Meaning(Verifier):
         if not len(pairs):
             return np.zeros(0, np.float32)
         opinion = self._consult(pairs)
-        return self._settle(pairs, opinion, self._confidences(pairs, opinion, self.limit), self.limit)
+        return self._settle(pairs, opinion, self._confidences(pairs, opinion), self.limit)
 
     def prepare(self, batches: Iterable[TextPairs], progress: Progress) -> None:
         """With `--judge`, reads all the pairs in doubt ahead of `verify`, with an estimate and a bar."""
@@ -82,25 +81,23 @@ class Meaning(Verifier):
         if doubts := [self._doubts(pairs, self._consult(pairs))[1] for pairs in batches]:
             self._appeal.prepare(Doubts.concat(doubts), _logit(self.limit), progress)
 
-    def warnings(self, texts: pa.Array | pa.ChunkedArray) -> list[str]:
-        """What a run on these texts should say of the shipped judge's limits."""
+    def warnings(self, sample: pa.Array) -> list[str]:
         if self._appeal is not None:
             return []
         found = []
-        if self._reader is not self.encoder:
+        if not judge_fits(self.encoder):
             found.append(
-                "the shipped judge was trained for the model english-1 and not for this --model, so it scores "
-                f"candidates again with english-1, and reads only English: pass --judge with an entailment "
+                "the shipped judge does not fit this --model, so it scores the candidates again with "
+                "english-1, and it reads only English: pass --judge with an entailment "
                 f"model for your texts, such as {MULTILINGUAL_JUDGE}, or use --match wording"
             )
-        rows = np.linspace(0, len(texts) - 1, min(len(texts), WARNING_SAMPLE)).astype(np.int64)
-        reading = Judge.shipped().glossary.read(normalise(texts.take(rows)))
+        reading = shipped_judge().glossary.read(sample)
         some = max(np.count_nonzero(reading.lengths), 1)
         if (share := np.sum(~reading.in_english & (reading.lengths > 0)) / some) >= WARNING_SHARE:
             found.append(
-                f"the shipped judge cannot read about {share:.0%} of the texts, which are not in plain English "
-                f"and are matched by wording: pass --judge with an entailment model for them, such as "
-                f"{MULTILINGUAL_JUDGE}"
+                f"the shipped judge cannot read about {share:.0%} of the texts, which are not plain "
+                "English and are matched by wording: pass --judge with an entailment model for them, "
+                f"such as {MULTILINGUAL_JUDGE}"
             )
         if (share := np.sum(reading.lengths > MAX_WORDS) / some) >= WARNING_SHARE:
             found.append(
@@ -110,35 +107,36 @@ class Meaning(Verifier):
         return found
 
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
-        pairs = TextPairs(
-            pa.array([a, b], pa.large_string()), np.array([0]), np.array([1]), np.float32([score])
-        )
+        texts = pa.array([a, b], pa.large_string())
+        return self.explain_all(
+            TextPairs(texts, np.array([0]), np.array([1]), np.array([score], np.float32))
+        )[0]
+
+    def explain_all(self, pairs: TextPairs) -> list[Evidence | None]:
+        if not len(pairs):
+            return []
         opinion = self._consult(pairs)
-        if self.guard and (evidence := conflict_evidence(a, b, opinion.parts, self.encoder)):
-            return evidence
-        judged = self._confidences(pairs, opinion, 0)
-        strength = self._settle(pairs, opinion, judged, 0)[0]
-        if strength != judged[0]:
-            return self._explain_unjudged(a, b, score, opinion, strength)
-        appealed = self._appeal is not None and judged[0] != _sigmoid(opinion.logits)[0]
-        standing = "meets" if strength >= self.limit else "is below"
-        reason = (
-            f"{self.judge_name if appealed else 'The judge'} finds the same meaning with confidence "
-            f"{strength:.3f}, which {standing} the {self.limit:g} needed"
-        )
-        if opinion.foreign[0]:
-            return Evidence(reason + ".")
-        words, spans = unmatched_words(a, b, opinion.parts, Judge.shipped())
-        return Evidence(f"{reason}; the least alike {words}." if words else reason + ".", *spans)
+        judged = self._confidences(pairs, opinion)
+        strengths = self._settle(pairs, opinion, judged, 0)
+        sides = (pairs.texts.take(side).to_pylist() for side in (pairs.a, pairs.b))
+        found: list[Evidence | None] = []
+        for i, (a, b) in enumerate(zip(*sides, strict=True)):
+            own = _Opinion(subset(opinion.parts, np.array([i])), opinion.logits[[i]], opinion.foreign[[i]])
+            if self.guard and (veto := conflict_evidence(a, b, own.parts, self.encoder)):
+                found.append(veto)
+            elif strengths[i] == judged[i]:
+                found.append(self._explain_judged(a, b, own, strengths[i]))
+            else:
+                found.append(self._explain_unjudged(a, b, pairs.score[i], own, strengths[i]))
+        return found
 
     @functools.cached_property
     def _reader(self) -> Encoder:
         """The model whose scores the shipped judge knows."""
-        fits = self.encoder.fingerprint == Judge.shipped().encoder_fingerprint
-        return self.encoder if fits else Encoder.load("english-1")
+        return self.encoder if judge_fits(self.encoder) else Encoder.load("english-1")
 
     def _consult(self, pairs: TextPairs) -> _Opinion:
-        judge, parts = Judge.shipped(), own_parts(pairs, self.encoder)
+        judge, parts = shipped_judge(), own_parts(pairs, self.encoder)
         reading = judge.glossary.read(parts.texts)
         fits, english = (reading.lengths > 0) & (reading.lengths <= MAX_WORDS), reading.in_english
         candidates = (parts.score >= self.threshold) & fits[parts.a] & fits[parts.b]
@@ -149,12 +147,12 @@ class Meaning(Verifier):
         logits[read] = judge.logits(reading, parts.a[read], parts.b[read], scores)
         return _Opinion(parts, logits, foreign)
 
-    def _confidences(self, pairs: TextPairs, opinion: _Opinion, limit: float) -> np.ndarray:
-        """The judges' confidence, exact from `limit` up; NaN for the pairs that neither of them read."""
+    def _confidences(self, pairs: TextPairs, opinion: _Opinion) -> np.ndarray:
+        """The judges' confidence, exact from the limit up; NaN for the pairs that neither of them read."""
         logits = opinion.logits.copy()
         if self._appeal is not None:
             rows, doubts = self._doubts(pairs, opinion)
-            final = self._appeal.logits(doubts, _logit(limit))
+            final = self._appeal.logits(doubts, _logit(self.limit))
             logits[rows] = np.where(np.isnan(final), logits[rows], final)
         return _sigmoid(logits)
 
@@ -175,11 +173,12 @@ class Meaning(Verifier):
         """Adds what `--match wording` merges, and takes away what the guard vetoes."""
         strengths = np.nan_to_num(judged)
         # The shipped judge's word decides this, since a cross-encoder's is exact only from the limit up.
-        allowed = ~(_sigmoid(opinion.logits) < OVERRULES_WORDING)
-        rows = np.flatnonzero(allowed & (pairs.score >= self._wording.limit) & (strengths < pairs.score))
-        if len(rows):
-            worded = self._wording.verify(subset(pairs, rows))
-            strengths[rows] = np.maximum(strengths[rows], worded * (worded >= self._wording.limit))
+        allowed = _sigmoid(opinion.logits) >= OVERRULES_WORDING
+        for wanted, texts in ((allowed, opinion.parts), (np.isnan(opinion.logits), pairs)):
+            rows = np.flatnonzero(wanted & (texts.score >= self._wording.limit) & (strengths < texts.score))
+            if len(rows):
+                worded = self._wording.verify(subset(texts, rows))
+                strengths[rows] = np.maximum(strengths[rows], worded * self._wording.passes(worded))
         settled = np.zeros(len(pairs), np.float32)
         rows = self._unvetoed(opinion.parts, np.flatnonzero(strengths >= limit))
         settled[rows] = strengths[rows]
@@ -188,17 +187,29 @@ class Meaning(Verifier):
     def _unvetoed(self, parts: TextPairs, rows: np.ndarray) -> np.ndarray:
         return rows[~conflicts(subset(parts, rows), self.encoder)] if self.guard and len(rows) else rows
 
+    def _explain_judged(self, a: str, b: str, opinion: _Opinion, strength: float) -> Evidence:
+        appealed, passes = strength != _sigmoid(opinion.logits)[0], self.passes(np.array([strength]))[0]
+        reason = (
+            f"{self.judge_name if appealed else 'The judge'} gives confidence "
+            f"{'at most ' if appealed and not passes else ''}{strength:.3f} that they mean the same, "
+            f"which {'meets' if passes else 'is below'} the {self.limit:g} needed"
+        )
+        if opinion.foreign[0]:
+            return Evidence(reason + ".")
+        words, spans = unmatched_words(a, b, opinion.parts, shipped_judge())
+        return Evidence(f"{reason}; the least alike {words}." if words else reason + ".", *spans)
+
     def _explain_unjudged(self, a: str, b: str, score: float, opinion: _Opinion, strength: float) -> Evidence:
         if strength:
             cause = f"They match by wording, which counts as confidence {strength:.3f}."
         elif opinion.foreign[0]:
             cause = "The shipped judge reads only English, so wording decides: --judge can read more."
         elif score >= self.threshold > opinion.parts.score[0] and all(opinion.parts.texts.to_pylist()):
-            cause = f"Without the text that they share they score {opinion.parts.score[0]:.3f}, below the threshold."
+            cause = f"Without the text that they share, they score only {opinion.parts.score[0]:.3f}."
         elif score < self.threshold:
             return Evidence("The score is below the threshold, so no judge reads them.")
         else:
-            cause = f"They differ in order alone, by an addition or in over {MAX_WORDS} words, so wording decides."
+            cause = f"They differ by order, an addition or over {MAX_WORDS} words, so wording decides."
         worded = self._wording.explain(a, b, score) if score >= self._wording.limit else None
         return (
             Evidence(f"{cause} {worded.reason}", worded.spans_a, worded.spans_b)

@@ -28,15 +28,20 @@ def conflict_evidence(a: str, b: str, parts: TextPairs, encoder: Encoder) -> Evi
 
 
 def unmatched_words(a: str, b: str, parts: TextPairs, judge: Judge) -> tuple[str, list[list[Span]]]:
-    """The weightiest words of the one pair in `parts` that have no close partner: as a phrase, and as spans."""
+    """The weightiest words without a close partner in the one pair of `parts`, as a phrase and as spans."""
     reading = judge.glossary.read(parts.texts)
     found = judge.glossary.describe(reading, parts.a, parts.b, parts.score)
     misses = found.word_features[:, WEIGHT] * (1 - found.word_features[:, LIKENESS])
-    sides = []
+    sides, partners = [], []
     for tokens in np.split(np.arange(len(misses)), found.lengths[0, :1]):
         worst = tokens[np.argsort(-misses[tokens], kind="stable")[:SHOWN_WORDS]]
-        shown = found.words[np.sort(worst[misses[worst] >= WORTH_SHOWING])]
-        sides.append(list(dict.fromkeys(reading.words.take(shown).to_pylist())))
+        shown = np.sort(worst[misses[worst] >= WORTH_SHOWING])
+        for lists, words in ((sides, found.words[shown]), (partners, found.partners[shown])):
+            lists.append(list(dict.fromkeys(reading.words.take(words[words >= 0]).to_pylist())))
+    for own, other in ((0, 1), (1, 0)):
+        # A light word, such as "on", is worth showing beside the one that took its place.
+        if sides[other] and not sides[own]:
+            sides[own] = partners[other]
     if not any(sides):
         return "", list(differing_spans(a, b))
     return f"words are {_against(*sides)}", _spans(a, b, *sides)

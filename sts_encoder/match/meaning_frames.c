@@ -3,8 +3,9 @@
 
 #include "hash.h"
 
-/* LINE_END matches meaning_frames.py. */
-enum { CONTEXT_WORDS = 12, LINE_END = 1 };
+/* Within a clause nothing marks where a template ends, so a shared start or end of LONG_RUN words is taken for one. */
+enum { LONG_RUN = 9, CONTEXT_WORDS = 2 };
+enum { LINE_END = 1 }; /* as in meaning_frames.py */
 
 typedef struct { uint64_t hash; int64_t start, end; int shared; } Clause;
 typedef struct { uint8_t *start, *end; } Part;
@@ -13,24 +14,29 @@ static inline int is_one_of(uint8_t c, const char *marks) { return c && strchr(m
 static inline int is_blank(uint8_t c) { return c == ' ' || c == LINE_END; }
 static inline int is_letter(uint8_t c) { return c >= 'a' && c <= 'z'; }
 
-/* The bytes of the quotation mark at `at`, or 0. */
-static inline int quote_size(const uint8_t *at, const uint8_t *end) {
-    if (at < end && is_one_of(*at, "\"'`")) return 1;
-    return end - at >= 3 && at[0] == 0xe2 && at[1] == 0x80 && (at[2] & 0xfa) == 0x98 ? 3 : 0;
+/* The bytes of the double quotation mark at `at`, straight or curly, or 0. */
+static inline int quote_size(const uint8_t *text, int64_t at, int64_t size) {
+    if (at < size && text[at] == '"') return 1;
+    return size - at >= 3 && text[at] == 0xe2 && text[at + 1] == 0x80 && (text[at + 2] & 0xfe) == 0x9c ? 3 : 0;
 }
 
-/* A clause ends with its line, with a full stop or the like before a space, or at a tag. */
-static int64_t clause_end(const uint8_t *text, int64_t start, int64_t size) {
+/* A clause ends with its line, with a full stop or the like before a space, at a tag, or at the mark that closes a
+   quotation which began a clause. `depth` counts the quotations open since then. */
+static int64_t clause_end(const uint8_t *text, int64_t start, int64_t size, int *depth) {
     for (int64_t at = start, word = start; at < size; at++) {
         uint8_t c = text[at];
         if (c == LINE_END || (c == '<' && at > start && at + 1 < size && text[at + 1] == '/')) return at;
         if (c == '>' && at > start && is_letter(text[at - 1])) return at + 1;
         if (c == ' ') word = at + 1;
+        if (*depth && quote_size(text, at, size)) {
+            if (at > word && *depth == 1) return at;
+            *depth += at == word ? 1 : -1;
+        }
         if (c != '.' && c != '?' && c != '!' && c != ':') continue;
-        int64_t after = at + 1;
-        while (quote_size(text + after, text + size)) after += quote_size(text + after, text + size);
+        int64_t after = at + 1 + (*depth ? 0 : quote_size(text, at + 1, size));
         /* Titles and initials, such as "dr." and "j.", end nothing. */
-        int is_short = c == '.' && is_letter(text[word]) && (at - word == 1 || (at - word == 2 && !is_one_of(text[word], "aiou") && is_one_of(text[word + 1], "rst")));
+        int is_title = at - word == 2 && is_one_of(text[word], "djmsv") && is_one_of(text[word + 1], "rst");
+        int is_short = c == '.' && (is_title || (at - word == 1 && is_letter(text[word])));
         if (after < size && text[after] == ' ' && !is_short) return after;
     }
     return size;
@@ -38,14 +44,18 @@ static int64_t clause_end(const uint8_t *text, int64_t start, int64_t size) {
 
 static int64_t cut_clauses(const uint8_t *text, int64_t size, Clause *clauses) {
     int64_t count = 0;
+    int depth = 0;
     for (int64_t start = 0, end; start < size; start = end) {
-        if (is_blank(text[start])) {
+        int quote = quote_size(text, start, size), closes = depth && !is_blank(text[start - 1]);
+        if (quote && (closes || !depth)) {
+            depth = !depth, end = start + quote;
+        } else if (is_blank(text[start])) {
             end = start + 1;
-            continue;
+        } else {
+            int64_t last = end = clause_end(text, start, size, &depth);
+            while (is_blank(text[last - 1])) last--;
+            clauses[count++] = (Clause){hash_bytes(text + start, last - start, 0), start, last, 0};
         }
-        int64_t last = end = clause_end(text, start, size);
-        while (is_blank(text[last - 1])) last--;
-        clauses[count++] = (Clause){hash_bytes(text + start, last - start, 0), start, last, 0};
     }
     return count;
 }
@@ -81,19 +91,20 @@ static Part join_own(const uint8_t *text, const Clause *clauses, int64_t count, 
     return part;
 }
 
+/* How many of the `size` shared bytes from `at` on, which lead away from the difference, stay as its context. */
+static int64_t context_size(const uint8_t *at, int64_t size, int step) {
+    int64_t spaces = 0, context = size;
+    for (int64_t i = 0; i < size && spaces < LONG_RUN; i++)
+        if (at[i * step] == ' ' && ++spaces == CONTEXT_WORDS + 1) context = i;
+    return spaces == LONG_RUN ? context : size;
+}
+
 static void trim_ends(Part *a, Part *b) {
     int64_t most = a->end - a->start < b->end - b->start ? a->end - a->start : b->end - b->start, head = 0, tail = 0;
     while (head < most && a->start[head] == b->start[head]) head++;
     while (head + tail < most && a->end[-1 - tail] == b->end[-1 - tail]) tail++;
-    int64_t from = head, to = tail, opening = quote_size(a->start, a->start + head);
-    for (int words = 0; from > 0 && (a->start[from - 1] != ' ' || ++words <= CONTEXT_WORDS);) from--;
-    for (int words = 0; to > 0 && (a->end[-to] != ' ' || ++words <= CONTEXT_WORDS);) to--;
-    /* Texts that a template puts in quotation marks are what lies between them. */
-    for (int64_t at = 1; opening && at <= tail; at++)
-        if (quote_size(a->end - at, a->end) == opening && (opening > 1 || a->end[-at] == *a->start)) {
-            from = from > opening ? from : opening, to = to > at ? to : at;
-            break;
-        }
+    int64_t from = head ? head - context_size(a->start + head - 1, head, -1) : 0;
+    int64_t to = tail - context_size(a->end - tail, tail, 1);
     a->start += from, b->start += from, a->end -= to, b->end -= to;
 }
 

@@ -43,7 +43,7 @@ def scores_of(pairs: TextPairs, which: np.ndarray, encoder: Encoder) -> np.ndarr
 
 
 def as_written(texts: pa.Array, parts: pa.Array) -> list[str]:
-    """Each part with the capitals of its text, which a cross-encoder heeds. A part that is no one stretch has none."""
+    """Each part with its capitals, which a cross-encoder heeds, if it is one stretch of its text."""
     written = []
     for text, part in zip(texts.to_pylist(), parts.to_pylist(), strict=True):
         spaced = " ".join(text.split())

@@ -31,7 +31,9 @@ def conflict(a: set[str], b: set[str]) -> tuple[list[str], list[str]] | None:
         )
         if own_a and own_b:
             return own_a, own_b
-    for token in sorted(a - b):
-        if (turned := ORDER.join(token.split(ORDER)[::-1])) in b - a:
-            return [token], [turned]
+    # The guard marks only a falling order, as in "from 10 to 5".
+    if a != b and all(ORDER in token for token in a ^ b):
+        fall = min(a ^ b)
+        rise = ORDER.join(reversed(fall.split(ORDER)))
+        return ([fall], [rise]) if fall in a else ([rise], [fall])
     return None

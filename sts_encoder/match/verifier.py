@@ -56,7 +56,7 @@ class Verifier:
         return []
 
     def prepare(self, batches: Iterable[TextPairs], progress: Progress) -> None:
-        """Sees all the pairs that this process is about to verify: a slow verifier shows its progress here."""
+        """Sees all the pairs that this process will verify, so that a slow verifier can show its progress."""
 
     def verify(self, pairs: TextPairs) -> np.ndarray:
         """Each pair's float32 strength. One that meets the limit is exact; any lower value refuses."""

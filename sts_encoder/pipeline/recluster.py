@@ -74,7 +74,7 @@ def _obstacles(run: SavedRun, settings: Settings, saved_pairs_only: bool) -> Ite
     if settings.overlap and settings.overlap < (old := run.settings.overlap or 0):
         yield f"{run.location} was made with --overlap {old:g}: give that or more, or {AGAIN}"
     if (old := run.settings.confidence or 0) > (settings.confidence or 0):
-        yield f"{run.location} saved only the pairs of confidence {old:g} or more: give that or more, or {AGAIN}"
+        yield f"{run.location} saved only the pairs from confidence {old:g}: give that or more, or {AGAIN}"
     if saved_pairs_only:
         return
     if run.summary["settings"].get("state"):

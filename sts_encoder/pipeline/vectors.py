@@ -77,7 +77,9 @@ def warn_of_language(texts: TextSet, context: Context) -> None:
         return
     sample = next(_batches(texts.subset(np.argpartition(texts.hashes, count - 1)[:count]) or texts))
     normalised = normalise(texts.texts(sample))
-    for warning in filter(None, [encoder.language_warning(normalised), *context.verifier.warnings(normalised)]):
+    for warning in filter(
+        None, [encoder.language_warning(normalised), *context.verifier.warnings(normalised)]
+    ):
         progress.warn(warning)
 
 

@@ -26,7 +26,11 @@ def _overlap(settings: Settings, _: Encoder) -> Verifier:
 
 
 # Those that read texts with a model. Each is built from plain values, so that an executor can build it too.
-VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {"wording": _wording, "meaning": _meaning, "overlap": _overlap}
+VERIFIERS: dict[str, Callable[[Settings, Encoder], Verifier]] = {
+    "wording": _wording,
+    "meaning": _meaning,
+    "overlap": _overlap,
+}
 _UNUSED_BY = {"threshold": {"identical", "overlap"}, "embeddings": {"identical"}}
 
 
@@ -39,7 +43,8 @@ def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
     if settings.match == "overlap":
         return replace(settings, overlap=float(settings.overlap or DEFAULT_OVERLAP), guard=False)
     if settings.match == "meaning":
-        threshold, confidence = settings.threshold or DEFAULT_THRESHOLD, settings.confidence or DEFAULT_CONFIDENCE
+        threshold = settings.threshold or DEFAULT_THRESHOLD
+        confidence = settings.confidence or DEFAULT_CONFIDENCE
         return replace(settings, threshold=float(threshold), confidence=float(confidence))
     default = 1.0 if encoder is None else encoder.threshold
     return replace(settings, threshold=float(settings.threshold or default))

@@ -78,8 +78,8 @@ def command(
         )
     if result.best is None:
         raise RunError(
-            f"no {result.setting} reaches precision {precision:g} on these pairs: ask for less, check the labels "
-            "of the highest-scoring pairs, or tune the model with `sts adapt`"
+            f"no {result.setting} reaches precision {precision:g} on these pairs: ask for less, "
+            "check the labels of the highest-scoring pairs, or tune the model with `sts adapt`"
         )
 
 
@@ -92,8 +92,8 @@ def _lines(result: "Calibration", other_flags: str) -> Iterator[str]:
     for point in result.curve:
         bar = "#" * round(point.precision * BAR_WIDTH)
         yield (
-            f"{point.threshold:<{len(result.setting)}}  {point.precision:9.3f}  {point.recall:6.3f}  {point.matches:7,}  "
-            + (f"{bar:<{BAR_WIDTH}} <" if point == result.best else bar)
+            f"{point.threshold:<{len(result.setting)}}  {point.precision:9.3f}  {point.recall:6.3f}  "
+            f"{point.matches:7,}  " + (f"{bar:<{BAR_WIDTH}} <" if point == result.best else bar)
         )
     yield ""
     if result.best:

@@ -22,10 +22,15 @@ from sts_encoder.cli import options
     help="The score, up to 1, from which texts match.  [default: the model's; 0.4 under meaning]",
 )
 @click.option(
-    "--confidence", type=float, metavar="SHARE", help="Under meaning, how sure the judge must be.  [default: 0.6]"
+    "--confidence",
+    type=float,
+    metavar="SHARE",
+    help="Under meaning, how sure the judge must be.  [default: 0.6]",
 )
 @click.option(
-    "--judge", metavar="NAME", help="Under meaning, an entailment cross-encoder that decides the pairs in doubt."
+    "--judge",
+    metavar="NAME",
+    help="Under meaning, an entailment cross-encoder that decides the pairs in doubt.",
 )
 @click.option(
     "--overlap",

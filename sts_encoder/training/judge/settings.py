@@ -63,6 +63,8 @@ class Recipe:
     dev: tuple[str, ...] = ()
     words: int = 30_000
     sense: int = 128
+    labelled_share: float = 1.0
+    """Of the proposed pairs, the share that the teachers label."""
     score_slope: float = 0.0
     wordnet: Path = Path("/usr/share/wordnet")
     network: Sizes = field(default_factory=Sizes)

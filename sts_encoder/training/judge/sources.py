@@ -68,7 +68,8 @@ class Sources:
         pairs = []
         with self._progress.stage("propose"):
             for corpus in self._recipe.proposed.corpora:
-                pairs += propose(self._encoder, read_texts(self._data, corpus)[:MINED_TEXTS], corpus.count)
+                found = propose(self._encoder, read_texts(self._data, corpus)[:MINED_TEXTS], corpus.count)
+                pairs += found[: int(len(found) * self._recipe.labelled_share)]
         longer, shorter = zip(
             *(sorted(pair, key=lambda text: (-len(text), text)) for pair in pairs), strict=True
         )

@@ -42,7 +42,7 @@ def edited_paraphrases(same: Pairs, lexis: Lexis, count: int, random: Random) ->
 
 
 def omissions(sentences: Sequence[str], random: Random) -> Iterator[tuple[str, str, bool]]:
-    """Each sentence and two shorter forms of it, as pairs. The flag says that the first entails the second."""
+    """Pairs of a sentence and two shorter forms of it, and whether the first entails the second."""
     for sentence in sentences:
         one, other = _shortened(sentence, random), _shortened(sentence, random)
         if one:
