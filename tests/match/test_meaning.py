@@ -1,0 +1,181 @@
+import pickle
+import subprocess
+import sys
+import zipfile
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+import sts_encoder
+from sts_encoder import Encoder
+from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning
+from sts_encoder.match.meaning_frames import own_parts
+from sts_encoder.match.verifier import TextPairs
+from sts_encoder.text.normalise import normalise
+
+CASES = Path(__file__).parents[2] / "benchmarks" / "cases"
+PARAPHRASE = "The council rejected the plan", "The proposal was turned down by the council"
+FRAMES = [
+    "You are a helpful assistant. Answer in 3 lines, and cite your sources.\nQuestion: {}\nAnswer:",
+    'Translate this into French for the 5 managers: "{}" Keep the tone formal.',
+    "<page><title>A forum about many things</title><post>{}</post></page>",
+]
+
+
+def text_pairs(encoder, a, b):
+    rows = np.arange(len(a))
+    return TextPairs(pa.array([*a, *b], pa.large_string()), rows, len(a) + rows, encoder.score(a, b))
+
+
+def merged(meaning, a, b):
+    pairs = text_pairs(meaning.encoder, a, b)
+    return meaning.passes(meaning.verify(pairs)) & (pairs.score >= DEFAULT_THRESHOLD)
+
+
+@pytest.fixture(scope="module")
+def meaning(encoder):
+    return Meaning(encoder)
+
+
+@pytest.fixture(scope="module")
+def everyday():
+    """Texts, their paraphrases and their near misses."""
+    lines = (CASES / "meaning-dev.tsv").read_text().splitlines()[1:]
+    return list(zip(*(line.split("\t") for line in lines), strict=True))
+
+
+def test_paraphrases_merge_and_near_misses_do_not(meaning, everyday):
+    texts, paraphrases, near_misses = everyday
+    assert merged(meaning, texts, paraphrases).mean() >= 0.35
+    assert merged(meaning, texts, near_misses).mean() <= 0.1
+
+
+def test_a_confidence_depends_on_neither_the_batch_nor_the_order(meaning, encoder, everyday):
+    texts, paraphrases, _ = everyday
+    together = meaning.verify(text_pairs(encoder, texts, paraphrases))
+    assert np.array_equal(together, meaning.verify(text_pairs(encoder, paraphrases, texts)))
+    alone = [
+        meaning.verify(text_pairs(encoder, texts[i : i + 1], paraphrases[i : i + 1]))[0] for i in range(30)
+    ]
+    assert np.array_equal(together[:30], alone)
+    assert np.count_nonzero(alone) > 5
+
+
+@pytest.mark.parametrize("frame", FRAMES)
+def test_a_shared_frame_changes_no_verdict(meaning, everyday, frame):
+    a, b = everyday[0] * 2, everyday[1] + everyday[2]
+    framed = merged(meaning, *([frame.format(text) for text in side] for side in (a, b)))
+    assert np.array_equal(framed, merged(meaning, a, b))
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "vetoed"),
+    [
+        ("Please cancel order 48213 for me", "Please cancel order 48231 for me", True),
+        ("The parcel weighs 5 kg", "The parcel weighs 5 lb", True),
+        ("The score went from 10 to 5", "The score went from 5 to 10", True),
+        ("Step 5 of 7. Buy 5 apples today", "Step 5 of 7. Buy 7 apples today", True),
+        ("I need two new batteries", "I need a pair of new batteries", False),
+        ("I need 2 new batteries", "I need two new batteries", False),
+    ],
+)
+def test_the_guard_vetoes_only_conflicts(encoder, a, b, vetoed):
+    pairs = text_pairs(encoder, [a], [b])
+    guarded, unguarded = (Meaning(encoder, 0, guard=guard) for guard in (True, False))
+    assert unguarded.verify(pairs)[0] > 0
+    assert guarded.verify(pairs)[0] == (0 if vetoed else unguarded.verify(pairs)[0])
+    assert ("conflict" in guarded.explain(a, b, pairs.score[0]).reason) == vetoed
+
+
+def test_wording_decides_what_the_judge_cannot_read(meaning):
+    page = " ".join(f"the {animal} walked to the river and" for animal in ["fox", "owl", "deer"] * 20)
+    pairs = {
+        ("Hi. How do I reset my PIN?", "How do I reset my PIN? Thanks!"): True,
+        ("Winner: Anna. Loser: Ben.", "Winner: Ben. Loser: Anna."): False,
+        ("Wo ist mein Paket geblieben?", "Wo ist mein Paket geblieben??"): True,
+        ("Je veux annuler ma commande", "Je ne veux pas annuler ma commande"): False,
+        (f"Hello, {page} slept", f"{page} slept!"): True,
+        (f"Hello, {page} slept", f"{page} never slept"): False,
+    }
+    assert merged(meaning, *zip(*pairs, strict=True)).tolist() == list(pairs.values())
+
+
+def test_the_explanation_gives_the_confidence_and_the_words(meaning, encoder):
+    a, b = "Please UNLOCK the garden gate", "Please lock the garden gate"
+    evidence = meaning.explain(a, b, encoder.score([a], [b])[0])
+    assert "is below" in evidence.reason
+    assert [a[slice(*span)] for span in evidence.spans_a] == ["UNLOCK"]
+    confidence = meaning.verify(text_pairs(encoder, *zip(PARAPHRASE)))[0]
+    assert (
+        f"{confidence:.3f} that they mean the same, which meets"
+        in meaning.explain(*PARAPHRASE, encoder.score(*zip(PARAPHRASE))[0]).reason
+    )
+
+
+def test_it_points_to_a_cross_encoder_where_it_does_not_fit(meaning):
+    english = normalise(pa.array(PARAPHRASE))
+    assert meaning.warnings(english) == []
+    assert "--judge" in meaning.warnings(normalise(pa.array(["Wo ist mein Paket?", "我的包裹在哪里"])))[0]
+    other = Meaning(Encoder.load(Path(__file__).parents[1] / "fixtures" / "model-v1"))
+    assert "does not fit this --model" in other.warnings(english)[0]
+    # Another model's scores never reach the judge.
+    pairs = text_pairs(meaning.encoder, *zip(PARAPHRASE))
+    inflated = TextPairs(pairs.texts, pairs.a, pairs.b, pairs.score + np.float32(0.05))
+    assert other.verify(inflated) == meaning.verify(pairs)
+
+
+fragments = st.sampled_from(
+    [
+        "the cat",
+        "sat",
+        "a",
+        "dr.",
+        ". ",
+        "? ",
+        ": ",
+        "\n",
+        '"',
+        "“",
+        "”",
+        "<b>",
+        "</b>",
+        " ",
+        "é",
+        "7",
+        "\x01",
+    ]
+)
+scraps = st.lists(fragments, max_size=30).map("".join)
+
+
+@settings(max_examples=100, deadline=None, derandomize=True)
+@given(scraps, scraps, scraps)
+def test_any_two_texts_get_a_confidence(meaning, frame, a, b):
+    pairs = text_pairs(meaning.encoder, [frame + a + frame], [frame + b + frame])
+    own_parts(pairs, meaning.encoder).texts.validate(full=True)
+    assert 0 <= meaning.verify(pairs)[0] <= 1
+    assert meaning.explain(*pairs.texts.to_pylist(), pairs.score[0]).reason
+
+
+def test_it_pickles_without_its_weights(meaning, encoder):
+    pairs, pickled = text_pairs(encoder, *zip(PARAPHRASE)), pickle.dumps(meaning)
+    assert len(pickled) < 1000
+    assert pickle.loads(pickled).verify(pairs) == meaning.verify(pairs) > 0
+
+
+def test_the_judge_loads_from_a_zipped_package_without_torch(tmp_path):
+    package = Path(sts_encoder.__file__).parent
+    with zipfile.ZipFile(tmp_path / "package.zip", "w") as archive:
+        for path in package.rglob("*"):
+            if "__pycache__" not in path.parts and package / "encoder" / "model" not in path.parents:
+                archive.write(path, path.relative_to(package.parent))
+    script = (
+        "import sys; sys.path.insert(0, 'package.zip'); from sts_encoder.match import judge; "
+        "judge.shipped_judge(); print('package.zip' in judge.__file__, 'torch' in sys.modules)"
+    )
+    done = subprocess.run([sys.executable, "-c", script], cwd=tmp_path, capture_output=True, text=True)
+    assert done.stdout.split() == ["True", "False"], done.stderr
