@@ -48,7 +48,7 @@ class Questions:
 
     def answer(self, advance: Advance = lambda done: None) -> np.ndarray:
         """The chances of entailment and of contradiction, or NaN for a pair too long for the model."""
-        sides = ([texts[row] for row in self.open] for texts in (self._premises, self._hypotheses))
+        sides = ([texts[row] for row in self.open.tolist()] for texts in (self._premises, self._hypotheses))
         with _connect() as cache:
             for places, chances in self._model.read(*sides):
                 rows = self.open[places]

@@ -92,7 +92,7 @@ class Meaning(Verifier):
                 f"model for your texts, such as {MULTILINGUAL_JUDGE}, or use --match wording"
             )
         reading = shipped_judge().glossary.read(sample)
-        some = max(np.count_nonzero(reading.lengths), 1)
+        some = max(int(np.count_nonzero(reading.lengths)), 1)
         if (share := np.sum(~reading.in_english & (reading.lengths > 0)) / some) >= WARNING_SHARE:
             found.append(
                 f"the shipped judge cannot read about {share:.0%} of the texts, which are not plain "

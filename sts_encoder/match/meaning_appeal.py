@@ -66,7 +66,7 @@ class Appeal:
         with self._reading:
             there = Questions(self._model, doubts.longer, doubts.shorter, doubts.rows).answer()
             # The way back is read only where a perfect answer could still lift the pair to the limit.
-            back = np.tile(np.float32([1, 0]), (len(doubts), 1))
+            back = np.tile(np.array([1, 0], np.float32), (len(doubts), 1))
             hopeful = np.flatnonzero(combine(doubts.priors, there, back) >= least)
             again = doubts.take(hopeful)
             back[hopeful] = Questions(self._model, again.shorter, again.longer, again.rows).answer()

@@ -32,7 +32,8 @@ def unmatched_words(a: str, b: str, parts: TextPairs, judge: Judge) -> tuple[str
     reading = judge.glossary.read(parts.texts)
     found = judge.glossary.describe(reading, parts.a, parts.b, parts.score)
     misses = found.word_features[:, WEIGHT] * (1 - found.word_features[:, LIKENESS])
-    sides, partners = [], []
+    sides: list[list[str]] = []
+    partners: list[list[str]] = []
     for tokens in np.split(np.arange(len(misses)), found.lengths[0, :1]):
         worst = tokens[np.argsort(-misses[tokens], kind="stable")[:SHOWN_WORDS]]
         shown = np.sort(worst[misses[worst] >= WORTH_SHOWING])

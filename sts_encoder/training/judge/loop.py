@@ -62,10 +62,14 @@ class Described:
         partners = np.where(partners < 0, -1, np.searchsorted(distinct, partners))
         features = self._word_features.take(tokens, axis=0)
         if blind is not None:
-            features[np.ix_(np.repeat(blind, sizes), RELATION_COLUMNS)] = 0
+            features[np.ix_(np.repeat(blind, sizes), np.array(RELATION_COLUMNS))] = 0
         numbers = (self._rows[distinct], self._kinds[distinct], words, partners)
+        rows, kinds, word_numbers, partner_numbers = (torch.as_tensor(array).long() for array in numbers)
         return Batch(
-            *(torch.as_tensor(array).long() for array in numbers),
+            rows,
+            kinds,
+            word_numbers,
+            partner_numbers,
             torch.as_tensor(features).float(),
             torch.as_tensor(self._pair_features[pairs]),
             torch.as_tensor(self._lengths[pairs].ravel()),

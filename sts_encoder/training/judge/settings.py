@@ -79,4 +79,4 @@ class Recipe:
     @property
     def paths(self) -> list[str]:
         corpora = [*self.proposed.corpora, *self.shortened.corpora, *self.edited.corpora]
-        return sorted({*(source.path for source in (*corpora, *self.pairs)), *self.dev})
+        return sorted({*(each.path for each in corpora), *(each.path for each in self.pairs), *self.dev})

@@ -31,9 +31,8 @@ def entailments(
     with progress.stage("entailment", len(questions.open), "pairs") as advance:
         there = questions.answer(advance)
     back, unsettled = there.copy(), np.flatnonzero(there[:, 1] < SETTLED)
-    questions = Questions(
-        model, [shorter[i] for i in unsettled], [longer[i] for i in unsettled], rows[unsettled]
-    )
+    premises, hypotheses = ([texts[i] for i in unsettled.tolist()] for texts in (shorter, longer))
+    questions = Questions(model, premises, hypotheses, rows[unsettled])
     with progress.stage("entailment back", len(questions.open), "pairs") as advance:
         back[unsettled] = questions.answer(advance)
     return np.hstack([there, back])

@@ -10,6 +10,7 @@ import torch
 
 from sts_encoder.encoder.encoder import Encoder
 from sts_encoder.encoder.folder import read_model, write_model
+from sts_encoder.encoder.shape import unpack
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import average_precision, read_pairs
 from sts_encoder.match.judge import ARCHITECTURE, Judge
@@ -86,7 +87,7 @@ def _lexis(wordnet: WordNet, encoder: Encoder, glossary: Glossary) -> Lexis:
     first = 1 + len(SIGNS)
     vectors = glossary.tensors["vectors"][first:, : glossary.topic] * glossary.scales[first:, :1]
     words = glossary.word_lists["lexicon"][: glossary.word_count]
-    return Lexis(wordnet, encoder.vocabulary, dict(zip(words, vectors, strict=False)))
+    return Lexis(wordnet, unpack(read_model(encoder.folder))[1], dict(zip(words, vectors, strict=False)))
 
 
 def _measure(judge: Judge, encoder: Encoder, path: Path) -> float:
