@@ -111,10 +111,13 @@ class Wording(Verifier):
     def __init__(self, encoder: Encoder, threshold: float) -> None:
         self.encoder = encoder
         self.limit = threshold
-        self._word_vectors = _WordVectors(encoder)
 
     def __reduce__(self) -> tuple[type["Wording"], tuple[Encoder, float]]:
         return type(self), (self.encoder, self.limit)
+
+    @functools.cached_property
+    def _word_vectors(self) -> "_WordVectors":
+        return _WordVectors(self.encoder)
 
     @functools.cached_property
     def _lexicon(self) -> Lexicon:

@@ -91,7 +91,7 @@ def test_ids_are_shown_as_explain_takes_them(run, show, cli, ids):
 
 
 def test_a_reclustered_page_does_not_deny_what_the_guard_stopped(run, show, cli):
-    notice = "Your parcel has left our warehouse and is on its way to you, and should arrive in {} days"
+    notice = "Your parcel has left our warehouse and is on its way to you. " * 3 + "It takes {} days."
     folder = run([WANT, WOULD, notice.format(12), notice.format(13)])
     first = show(folder)
     assert "stopped about 1 match" in first.inner_text("#refused")

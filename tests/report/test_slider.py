@@ -122,7 +122,7 @@ def test_a_night_of_a_state(run, check, texts, flags):
 
 @pytest.mark.parametrize("linkage", ["keeper", "connected"])
 def test_thinned_pairs(run, check, monkeypatch, linkage):
-    monkeypatch.setattr(crowds, "most_pairs", lambda verifier: 1)
+    monkeypatch.setattr(crowds, "most_pairs", lambda *_: 1)
     texts = [f"Your parcel {number} has left our warehouse and is on its way" for number in range(2500)]
     page = check(run(texts, threshold=0.5, guard=False, linkage=linkage), 0.55, 0.65)
     assert "saved only the pairs that decided" in page.inner_text("#offer .note")
