@@ -78,7 +78,7 @@ def _obstacles(run: SavedRun, settings: Settings, saved_pairs_only: bool) -> Ite
     if saved_pairs_only:
         return
     if run.summary["settings"].get("state"):
-        yield f"{run.location} is one night of a state, whose clusters never move: {_PREVIEW}"
+        yield f"{run.location} was made with a state, whose clusters never move: {_PREVIEW}"
     elif run.summary["pairs_thinned"]:
         yield f"the pairs of {run.location} were thinned, as it has a very dense group: {_PREVIEW}"
 

@@ -19,16 +19,16 @@ def limit_name(run: Run) -> str:
 def preview(report: Report) -> Content:
     if report.slider is None or "--saved-pairs-only" not in report.slider.command:
         return None
-    is_night = bool(report.run["settings"].get("state"))
+    has_state = bool(report.run["settings"].get("state"))
     return [
-        "A night of a state saves only each removed row's own match"
-        if is_night
+        "A run with a state saves only each removed row's own match"
+        if has_state
         else "This run saved only the pairs that decided",
         ", so the count and the command tell which rows lose their match. They do not tell whether such a "
         "row matches another one: a new ",
         tag("code", "sts dedup"),
         " at this setting can remove more.",
-        " The state itself does not change." * is_night,
+        " The state itself does not change." * has_state,
     ]
 
 
@@ -79,5 +79,5 @@ def _unsampled(run: Run) -> Content:
     if run["settings"].get("only_against"):
         return "Such pairs are sampled among the input's rows, which --only-against does not compare."
     if run["settings"].get("state"):
-        return "None in the sample, which is of this night's new rows alone."
+        return "None in the sample, which is of this run's new rows alone."
     return None

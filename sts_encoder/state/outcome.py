@@ -23,7 +23,7 @@ def read_outcome(state: State, ids: pa.Array, serials: np.ndarray, distinct: Dis
     reason = np.select(
         [verdict == each for each in (EXACT_COPY, NEAR_COPY, BLANK_TEXT)], [EXACT, NEAR, EMPTY], UNIQUE
     )
-    # Only this input's rows make a row a keeper here, or a later night would change this night's output.
+    # Only this input's rows make a row a keeper here, or a later run would change this run's output.
     reason[(verdict == KEPT) & state.mark(keeper[~is_kept])[serials]] = KEEPER
     clusters = pa.table(
         {
@@ -58,7 +58,7 @@ def input_rows(state: State, serials: np.ndarray) -> np.ndarray:
 
 
 def typed_like(stored: pa.Array, ids: pa.Array) -> pa.Array:
-    """Stored ids in the input's type, unless one from another night does not fit it."""
+    """Stored ids in the input's type, unless one from another run does not fit it."""
     with suppress(pa.ArrowInvalid, pa.ArrowNotImplementedError):
         return stored.cast(ids.type)
     return stored

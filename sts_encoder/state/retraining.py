@@ -13,7 +13,7 @@ from sts_encoder.state.state import State, without_files
 
 CROWDING_GROWTH = 3
 WIDE_PROBES = 64
-# Where matches lie too far apart for any cells, this keeps every night from trying new ones.
+# Where matches lie too far apart for any cells, this keeps every run from trying new ones.
 LEAST_GROWTH = 1.25
 
 

@@ -1,4 +1,4 @@
-"""The report's slider for a night, which reads its results from the state and so has no strengths."""
+"""The report's slider for a run that reads its results from a state, and so has no strengths."""
 
 from dataclasses import replace
 
