@@ -18,8 +18,7 @@ import pyarrow.parquet as pq
 
 from benchmarks import harness
 from sts_encoder import Encoder
-from sts_encoder.machine import cache_folder, thread_count
-from sts_encoder.neighbours.cells import CELL_ROWS, MAX_CELLS
+from sts_encoder.machine import cache_folder
 
 PLANTED_SHARE = 0.1
 PART_ROWS = 500_000
@@ -202,18 +201,10 @@ def _against_local(corpus: Path, spark: Measured, scratch: Path) -> str:
     )
 
 
-def _projection(largest: Measured, local: dict, cores: int) -> str:
-    """All grows with the rows, but for the scan: once there are MAX_CELLS cells, each cell grows too."""
-    scan_per_row = local["seconds"]["join"] * thread_count() / local["rows"]
-    lines = []
-    for rows in (10**8, 10**9):
-        scale = rows / largest.run["rows"]
-        linear = largest.seconds * cores * scale / 3600
-        one_key = linear + scan_per_row * rows * (rows / (MAX_CELLS * CELL_ROWS) - 1) / 3600
-        hours = [f"{each:,.1f}" for each in (linear, one_key)]
-        lines.append([f"{rows:,}", *hours, f"{largest.shuffled_bytes * scale / 1e9:,.0f} GB"])
-    header = ["rows (a projection)", "core-hours in groups of up to 4M rows", "as one group", "shuffled"]
-    return harness.markdown_table(header, lines)
+def _projection(largest: Measured) -> str:
+    """The CPU time of all processes, in proportion. benchmarks/cells.py shows how the join grows."""
+    hours = largest.cpu_seconds.total() * 10**9 / largest.run["rows"] / 3600
+    return f"At that cost per row, a billion rows take {hours:.0f} core-hours."
 
 
 def main() -> None:
@@ -231,14 +222,13 @@ def main() -> None:
             results[rows] = measure(corpus, f"local[{arguments.cores}]", scratch)
             if rows == sizes[0]:
                 print(_against_local(corpus, results[rows], scratch), end="\n\n", flush=True)
-                local = json.loads((scratch / "local" / "run.json").read_text())
         finally:
             shutil.rmtree(scratch)
     print(_table(results), end="\n\n")
     if len(sizes) > 1:
         ratio = results[sizes[-1]].seconds / results[sizes[0]].seconds
         print(f"{sizes[-1] / sizes[0]:g} times the rows take {ratio:.1f} times the time.", end="\n\n")
-    print(_projection(results[sizes[-1]], local, arguments.cores))
+    print(_projection(results[sizes[-1]]))
 
 
 if __name__ == "__main__":

@@ -56,7 +56,7 @@ class OutputFolder:
     """A folder to be written, which is whole once it holds its `marker`. Refuses early, like `OutputFile`."""
 
     def __init__(
-        self, path: PathLike, *, marker: str, overwrite: bool = False, inputs: Iterable[Input] = ()
+        self, path: PathLike | Location, *, marker: str, overwrite: bool = False, inputs: Iterable[Input] = ()
     ) -> None:
         self.location, self._marker, self._overwrite = _target(path), marker, overwrite
         for place in _locations(inputs):

@@ -119,6 +119,14 @@ class Cells:
         share = training_size(row_count) / _cell_count(row_count)
         return _cluster(sample, share, self.centre, self.scale) if len(sample) else sample
 
+    def flat(self, centroids: np.ndarray) -> "Cells":
+        """Other centroids, in one region."""
+        return Cells(self.centre, self.scale, centroids[:1], centroids, np.array([0, len(centroids)]))
+
+    def sizes(self, vectors: np.ndarray) -> np.ndarray:
+        """How many of the vectors live in each cell."""
+        return np.bincount(self.route(vectors, 1)[:, 0], minlength=len(self))
+
     def divided(self, centroids: np.ndarray, sizes: Sequence[int] | np.ndarray) -> Self:
         """These cells as districts, each cut into so many of the `centroids`. Empty ones are left out."""
         used = np.flatnonzero(sizes)

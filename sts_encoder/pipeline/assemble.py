@@ -57,14 +57,15 @@ def build_outcome(
     settings, verifier, ids = context.settings, context.verifier, corpus.ids.take(distinct.rows)
     leaks = reference and replace(linked.to_kept, b=reference.rows[linked.to_kept.b])
     decisions = decide(distinct.rows, distinct.of_row, linked.links, leaks)
+    copies = np.bincount(distinct.of_row + 1)[1:]
     if settings.only_against:
         decisions = spare_copies(decisions)
     if settings.min_count and not settings.only_against:
         documents = corpus.source.read(["document_id"]).column(0)
         decisions = spare_copies(decisions, rare_clusters(decisions.keeper, documents, settings.min_count))
-        spared = slider.sentences_spared(linked, settings, verifier, distinct.of_row, documents)
+        spared = slider.sentences_spared(linked, settings, verifier, copies, distinct.of_row, documents)
     else:
-        spared = slider.rows_spared(linked, settings, verifier, np.bincount(distinct.of_row + 1)[1:])
+        spared = slider.rows_spared(linked, settings, verifier, copies)
     clusters = clusters_table(corpus.ids, decisions, settings.linkage, reference and reference.ids)
     if settings.unit == "sentence":
         clusters = with_places(clusters, corpus)

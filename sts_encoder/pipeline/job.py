@@ -8,7 +8,7 @@ from typing import Any, Self
 from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import embeddings_fingerprint
 from sts_encoder.errors import InputError
-from sts_encoder.io import Corpus, OutputFolder, ReadOptions, TextColumns
+from sts_encoder.io import Corpus, Location, OutputFolder, ReadOptions, TextColumns
 from sts_encoder.io.outputs import Input
 from sts_encoder.pipeline.memory import parse_size
 from sts_encoder.pipeline.settings import Settings, as_flag, as_names, choice_problems, is_number
@@ -27,7 +27,7 @@ _REPEATABLE = {"text_column", "against_text_column", "group_by", "role", "clean"
 class Destination:
     """An `output` of None stands for `<input stem>-dedup` in the working folder."""
 
-    output: PathLike | None = None
+    output: PathLike | Location | None = None
     overwrite: bool = False
     output_format: str = "parquet"
     raw_csv: bool = False

@@ -103,7 +103,7 @@ def _slider(run: dict[str, Any], outcome: Outcome) -> Slider | None:
 
 def _from_anywhere(label: str) -> str:
     """A place as it is named from any working folder."""
-    return label if "://" in label else str(Path(Location.of(label).path).resolve())
+    return label if ":/" in label else str(Path(Location.of(label).path).resolve())
 
 
 def _in_random_order(rows: np.ndarray, texts: TextsOf) -> np.ndarray:

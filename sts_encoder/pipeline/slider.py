@@ -54,18 +54,26 @@ def rows_spared(
 
 
 def sentences_spared(
-    linked: Linked, settings: Settings, verifier: Verifier, of_row: np.ndarray, documents: pa.ChunkedArray
+    linked: Linked,
+    settings: Settings,
+    verifier: Verifier,
+    copies: np.ndarray,
+    of_row: np.ndarray,
+    documents: pa.Array | pa.ChunkedArray,
 ) -> np.ndarray:
-    """`rows_spared` under `--min-count`, where a cluster that splits may become too rare to lose any row."""
+    """`rows_spared` under `--min-count`, where a cluster that splits may become too rare to lose any row.
+
+    `of_row` and `documents` give each row's text and document. Past `--min-count` documents, a text's
+    other rows may be left out.
+    """
     graph = Graph.of(Matches.concat([linked.pairs, linked.spare]), linked.to_kept)
     rows = np.flatnonzero(np.isin(of_row, graph.texts))
     texts, counts = np.searchsorted(graph.texts, of_row[rows]), []
     documents = comparable(documents.take(rows)).dictionary_encode().indices
     for keepers in graph.keepers(settings, verifier):
-        keepers = keepers[texts]
-        is_leak = keepers == LEAKED
-        common = keepers[~is_leak & ~rare_clusters(keepers, documents, settings.min_count or 1)]
-        counts.append(is_leak.sum() + len(common) - len(np.unique(common)))
+        is_rare = rare_clusters(keepers[texts], documents, settings.min_count or 1)
+        common = np.setdiff1d(keepers[texts][~is_rare], LEAKED)
+        counts.append(copies[graph.texts] @ np.isin(keepers, np.append(common, LEAKED)) - len(common))
     removed = np.array(counts, np.int64)
     return removed[:1] - removed
 

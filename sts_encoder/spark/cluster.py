@@ -1,38 +1,28 @@
-"""Runs steps of Arrow UDFs, with a shuffle between each two. All that the engine asks of Spark is here."""
+"""Arrow UDFs over DataFrames, in the calls that Spark 3.5, Spark 4 and Spark Connect all have."""
 
+import itertools
 import math
+import pickle
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import closing
 from dataclasses import dataclass
-from functools import cached_property, partial
-from typing import TYPE_CHECKING, NamedTuple
+from operator import itemgetter
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql.pandas.types import from_arrow_schema
 
-from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
-from sts_encoder.spark.mail import Inbox, Mail, addresses, note, to_messages
-from sts_encoder.spark.session import active_session, spark_failures
-from sts_encoder.spark.shipping import ShippedModel, ship_code, ship_model
-
-if TYPE_CHECKING:
-    from pyspark.sql import DataFrame, SparkSession
-    from pyspark.sql.types import StructType
+from sts_encoder.spark.columns import Batch, Columns, conformed, schema_of, values
+from sts_encoder.spark.shipping import is_classic, on_executors
 
 ROWS_PER_TASK = 250_000
-_MESSAGE = "task int, topic string, place long, content binary"
-_REFUSAL = "refusal"
+_BATCH_BYTES = 16 << 20
 
+Result = TypeVar("Result")
 Batches = Iterator[pa.RecordBatch]
-Task = Callable[[int, Inbox], Iterable[Mail]]
-
-
-class Step(NamedTuple):
-    """`width` tasks, each of which gets its number and its mail, and sends mail to the next step."""
-
-    width: int
-    task: Task
+Step = Callable[[Iterator[Any]], Iterable[Any]]
 
 
 @dataclass(frozen=True)
@@ -42,6 +32,18 @@ class Sizing:
     cores: int
     rows_per_task: int
 
+    @classmethod
+    def of(cls, session: SparkSession) -> Self:
+        rows = str(session.conf.get("spark.sts.rowsPerTask", str(ROWS_PER_TASK)))
+        if not rows.isdecimal() or not int(rows):
+            raise InputError(f"spark.sts.rowsPerTask is {rows!r}: give a whole number above 0")
+        if is_classic(session):
+            return cls(session.sparkContext.defaultParallelism, int(rows))
+        # A range is cut into as many partitions as the cluster has cores.
+        return cls(
+            session.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0], int(rows)
+        )
+
     @property
     def pairs_per_task(self) -> int:
         return 8 * self.rows_per_task
@@ -50,7 +52,7 @@ class Sizing:
     def bytes_per_task(self) -> int:
         return 512 * self.rows_per_task
 
-    def width(self, rows: int, size: int = 0) -> int:
+    def width(self, rows: int, size: float = 0) -> int:
         """Tasks for so many rows, which hold `size` bytes: enough to fit, and to keep all cores busy."""
         load = max(rows / self.rows_per_task, size / self.bytes_per_task)
         if load <= self.cores:
@@ -58,113 +60,108 @@ class Sizing:
         return self.cores * math.ceil(load / self.cores)
 
 
-class Cluster:
-    """Starts Spark when it is first needed, so that bad usage is refused at once."""
+@dataclass(frozen=True)
+class Plan:
+    """A DataFrame, and what Python does to each partition. Steps that follow each other share a UDF."""
 
-    def __init__(self, session: "SparkSession | None" = None) -> None:
-        self._given = session
+    frame: DataFrame
+    step: Step = iter
 
-    @cached_property
-    def session(self) -> "SparkSession":
-        session = self._given or active_session()
-        ship_code(session)
-        return session
+    def map(self, step: Step) -> "Plan":
+        first = self.step
+        return Plan(self.frame, lambda batches: step(iter(first(batches))))
 
-    def sizing(self) -> Sizing:
-        rows = str(self.session.conf.get("spark.sts.rowsPerTask", str(ROWS_PER_TASK)))
-        if not rows.isdecimal() or not int(rows):
-            raise InputError(f"spark.sts.rowsPerTask is {rows!r}: give a whole number above 0")
-        return Sizing(self.session.sparkContext.defaultParallelism, int(rows))
+    def each(self, work: Callable[[Any], Any]) -> "Plan":
+        return self.map(lambda batches: map(work, batches))
 
-    def ship(self, encoder: Encoder) -> ShippedModel:
-        return ship_model(self.session, encoder)
+    def to_frame(self, names: str | pa.Schema) -> DataFrame:
+        schema, step = schema_of(names), self.step
 
-    def run(self, *steps: Step) -> Inbox:
-        """Returns what the last step sent. An InputError in any task is raised here."""
-        steps = _fused(steps)
-        frame = self.session.range(0, steps[0].width, 1, steps[0].width)
-        for number, step in enumerate(steps):
-            if number:
-                frame = frame.repartitionById(step.width, "task")
-            receivers = steps[number + 1].width if number + 1 < len(steps) else 1
-            frame = frame.mapInArrow(partial(_run_task, step.task, receivers), _MESSAGE)
-        return _collect(frame)
+        def run(batches: Batches) -> Batches:
+            for columns in step(batches):
+                table = conformed(columns, schema)
+                yield from table.to_batches(max(1, len(table) * _BATCH_BYTES // max(table.nbytes, 1)))
 
-    def run_on(self, frame: "DataFrame", task: Callable[[int, Batches], Mail]) -> Inbox:
-        """Hands each partition of a DataFrame to a task."""
-        return _collect(map_batches(frame, lambda rows: _post([task(_task_number(), rows)]), _MESSAGE))
+        kind = from_arrow_schema(schema, prefer_timestamp_ntz=True)
+        return self.frame.mapInArrow(on_executors(self.frame.sparkSession, run), kind)
 
+    def gather(self, task: Callable[[Iterator[Any]], Result]) -> list[Result]:
+        """What `task` gives for each partition, in order. An InputError in any is raised here."""
+        step = self.step
 
-def map_batches(
-    frame: "DataFrame", work: Callable[[Batches], Batches], schema: "StructType | str"
-) -> "DataFrame":
-    """`mapInArrow`, which by itself trips over a dot in a column's name."""
-    ship_code(frame.sparkSession)
-    names = frame.columns
-    numbered = frame.toDF(*(f"c{number}" for number in range(len(names))))
-    return numbered.mapInArrow(lambda batches: work(each.rename_columns(names) for each in batches), schema)
+        def run(batches: Batches) -> Iterator[Columns]:
+            try:
+                result: Result | InputError = task(iter(step(batches)))
+            except InputError as error:
+                # Spark would run the task again, and then bury the message in a stack trace.
+                result = error
+            yield {"content": pa.array([pickle.dumps(result)])}
+
+        results = [pickle.loads(row[0]) for row in Plan(self.frame, run).to_frame("content").collect()]
+        for result in results:
+            if isinstance(result, InputError):
+                raise result
+        return results
 
 
-def _fused(steps: tuple[Step, ...]) -> tuple[Step, ...]:
-    """From a lone task to a lone task, mail needs no shuffle. That halves the time of a small run."""
-    if len(steps) < 2:
-        return steps
-    first, second, *rest = steps
-    if first.width == second.width == 1:
-        return _fused((Step(1, partial(_in_turn, first.task, second.task)), *rest))
-    return first, *_fused(steps[1:])
+def numbered_tasks(session: SparkSession, count: int, size: int = 0) -> Plan:
+    """Tasks that each get their number, and read `size` bytes in all, which the planner should know."""
+    # It judges by the length of the range. Taking what the tasks read for small, it would broadcast it.
+    step = max(1, size // (8 * count))
+    frame = session.range(0, count * step, 1, count).where(f"id % {step} = 0")
+    return Plan(
+        frame, lambda batches: (number // step for each in batches for number in each["id"].to_pylist())
+    )
 
 
-def _in_turn(first: Task, second: Task, number: int, inbox: Inbox) -> Iterator[Mail]:
-    with closing(Inbox(_delivered(_post(first(number, inbox))))) as between:
-        yield from second(number, between)
+def by_block(frame: DataFrame, width: int, *order: str) -> Plan:
+    """Regroups rows by their `block`, of which there are `width`. `runs` then tells the blocks apart."""
+    if width == 1:
+        frame = frame.repartition(1)
+    elif hasattr(type(frame), "repartitionById"):
+        frame = frame.repartitionById(width, "block")
+    else:
+        frame = frame.repartition(2 * width, "block")  # by hash, so twice as many make fewer blocks meet
+    return Plan(frame.sortWithinPartitions("block", *order))
 
 
-def _collect(frame: "DataFrame") -> Inbox:
-    with spark_failures():
-        inbox = Inbox((row.topic, row.place, row.content) for row in frame.collect())
-    _heed_refusal(inbox)
-    return inbox
+def runs(batches: Iterable[Batch], column: str) -> Iterator[tuple[int, Iterator[Batch]]]:
+    """Each value of a sorted column, with a stream of its rows."""
+
+    def pieces() -> Iterator[tuple[int, Batch]]:
+        for batch in batches:
+            keys = values(batch, column)
+            starts = np.flatnonzero(np.diff(keys, prepend=keys[:1] - 1))
+            for start, end in itertools.pairwise([*starts, len(keys)]):
+                yield int(keys[start]), batch[start:end]
+
+    return ((key, map(itemgetter(1), run)) for key, run in itertools.groupby(pieces(), itemgetter(0)))
 
 
-def _run_task(task: Task, receivers: int, batches: Iterable[pa.RecordBatch]) -> Iterator[pa.RecordBatch]:
-    """A refusal travels as mail: Spark would retry an exception, and then bury it in a stack trace."""
-    with closing(Inbox(_delivered(batches))) as inbox:
-        try:
-            _heed_refusal(inbox)
-            yield from _post(task(_task_number(), inbox))
-        except InputError as error:
-            refusal = note(message=str(error)).rows
-            yield from _post(Mail(receiver, _REFUSAL, refusal) for receiver in range(receivers))
+def in_tables(batches: Iterable[Batch], size: float = math.inf) -> Iterator[pa.Table]:
+    """Joins batches into tables of about `size` bytes, none of them empty."""
+    held, total = [], 0
+    for batch in filter(len, batches):
+        held.append(pa.table(batch))
+        total += batch.nbytes
+        if total >= size:
+            yield pa.concat_tables(held)
+            held, total = [], 0
+    if held:
+        yield pa.concat_tables(held)
 
 
-def _heed_refusal(inbox: Inbox) -> None:
-    if _REFUSAL in inbox:
-        raise InputError(inbox.notes(_REFUSAL)[0]["message"])
+def summed(tallies: Plan, shape: tuple[int, ...]) -> np.ndarray:
+    """The sum of the integer arrays that a plan gives."""
+    sparse = tallies.each(lambda counts: {"place": np.flatnonzero(counts), "size": counts[counts != 0]})
+    total = np.zeros(shape, np.int64)
+    for place, size in sparse.to_frame("place size").groupBy("place").sum("size").collect():
+        total.flat[place] = size
+    return total
 
 
-def _task_number() -> int:
+def task_number() -> int:
     from pyspark import TaskContext
 
     context = TaskContext.get()
     return context.partitionId() if context else 0
-
-
-def _post(mails: Iterable[Mail]) -> Iterator[pa.RecordBatch]:
-    messages = ((mail, content) for mail in mails for content in to_messages(mail.rows))
-    for count, (mail, content) in enumerate(messages):
-        bounds = pa.py_buffer(np.array([0, content.size], np.int32))
-        columns = {
-            "task": np.array([mail.to], np.int32),
-            "topic": [mail.topic],
-            "place": addresses(_task_number(), 1) + count,
-            "content": pa.Array.from_buffers(pa.binary(), 1, [None, bounds, content]),
-        }
-        yield pa.record_batch(columns)
-
-
-def _delivered(batches: Iterable[pa.RecordBatch]) -> Iterator[tuple[str, int, pa.Buffer]]:
-    for batch in batches:
-        if "content" in batch.schema.names:
-            contents = (each.as_buffer() for each in batch["content"])
-            yield from zip(batch["topic"].to_pylist(), batch["place"].to_pylist(), contents, strict=True)

@@ -1,103 +1,157 @@
-"""A corpus as tasks see it: splits whose rows each have one text and one id."""
+"""A corpus as tasks see it: numbered rows that each have one text and one id, whoever reads them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
-from typing import Self
+from typing import Any, Protocol, Self
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from pyspark.sql import SparkSession
+from pyspark.sql import functions as F
 
 from sts_encoder.errors import InputError
-from sts_encoder.io import Corpus, check_text_lengths, join_texts
-from sts_encoder.pipeline.keys import group_keys
+from sts_encoder.io import Corpus, Location, ReadOptions, Source, TextColumns, no_rows
+from sts_encoder.io.parts import table_part
 from sts_encoder.pipeline.order import comparable
-from sts_encoder.progress import Progress
-from sts_encoder.spark.cluster import Cluster, Sizing, Step
-from sts_encoder.spark.inputs import Opened, Splits
-from sts_encoder.spark.mail import Inbox, Mail, array, scatter, spread, values
-from sts_encoder.spark.work import Work
+from sts_encoder.spark.catalog import FrameRows, read_with_spark, refuse_overwriting
+from sts_encoder.spark.cluster import Plan
+from sts_encoder.spark.columns import Batch, array, from_bytes, to_bytes
+from sts_encoder.spark.hadoop import is_hadoop, literal_path, needs_spark
+from sts_encoder.spark.inputs import Input, copy_rows
+from sts_encoder.spark.parts import PartedTable, Rewrite, Written
+from sts_encoder.spark.work import Table, Work
+
+
+class Rows(Protocol):
+    """An input's rows, numbered from 0. `source` has their schema and warnings, and is for the driver."""
+
+    @property
+    def source(self) -> Source: ...
+
+    @property
+    def num_rows(self) -> int: ...
+
+    def scan(self, columns: Sequence[str]) -> Plan:
+        """Gives batches of these columns, each with its row numbers."""
+
+    def write(self, rewrite: Rewrite, tables: dict[str, PartedTable], marks: Table | None = None) -> Written:
+        """Writes what `rewrite` makes of the rows, in their order."""
+
+    def derive(self, stage: str, rewrite: Rewrite) -> "Rows":
+        """The rows that `rewrite` makes under the name `stage`."""
 
 
 @dataclass(frozen=True)
-class SplitCorpus:
-    splits: Splits
-    text_columns: tuple[str, ...]
-    id_column: str | None
-    id_type: pa.DataType
+class Given:
+    """An input that is not read yet. Spark reads a `frame`, and Arrow the `files`."""
+
+    name: str
+    frame: Any = None
+    files: Input | None = None
 
     @classmethod
-    def of(cls, opened: Opened, columns: Corpus, sizing: Sizing) -> Self:
-        """`columns` is the corpus of `opened.without_rows()`."""
-        opened.source.require([*columns.text_columns, *filter(None, [columns.id_column])])
-        return cls(opened.split(sizing), columns.text_columns, columns.id_column, columns.ids.type)
+    def of(
+        cls, data: Any, options: ReadOptions, expected: Sequence[str], session: Callable[[], SparkSession]
+    ) -> Self:
+        if needs_spark(data):
+            return cls(
+                data if isinstance(data, str) else "the DataFrame", read_with_spark(session(), data, options)
+            )
+        files = Input.of(data, options, expected)
+        return cls(files.source.name, files=files)
 
-    def __len__(self) -> int:
-        return len(self.splits)
+    @property
+    def stem(self) -> str:
+        return self.files.source.stem if self.files else self.name.rstrip("/").rpartition("/")[2]
 
-    def ids(self, split: int) -> pa.Array:
-        if self.id_column is None:
-            return pa.array(np.arange(self.splits.first_row(split), self.splits.first_row(split + 1)))
-        return self.splits.read(split, [self.id_column]).column(0).cast(self.id_type).combine_chunks()
+    def protected(self, output: Location) -> Source | None:
+        """For `OutputFolder`, which must not replace it. A DataFrame's files are checked here."""
+        if self.files is not None:
+            return self.files.source
+        refuse_overwriting(self.frame, output)
+        return None
 
-    def batches(
-        self, split: int, columns: Sequence[str] | None = None
-    ) -> Iterator[tuple[pa.RecordBatch, pa.Array]]:
-        """Rows with their ids."""
-        ids, start = self.ids(split), 0
-        for batch in self.splits.batches(split, columns):
-            yield batch, ids.slice(start, len(batch))
-            start += len(batch)
-
-    def texts(self, split: int) -> Iterator[tuple[pa.Array, pa.Array]]:
-        """Texts with their ids."""
-        for batch, ids in self.batches(split, self.text_columns):
-            texts = join_texts(batch, self.text_columns)
-            check_text_lengths(texts, ids)
-            yield texts, ids
-
-
-def check_ids(corpus: SplitCorpus, cluster: Cluster, work: Work, progress: Progress) -> None:
-    """Refuses a null, empty or repeated id."""
-
-    def run() -> None:
-        steps = (Step(len(corpus), partial(task, corpus)) for task in (_send_ids, _find_repeats))
-        cluster.run(*steps)
-
-    if corpus.id_column is not None:
-        work.stage("ids", progress, run)
+    def open(self, work: Work) -> Rows:
+        if self.files is None:
+            return FrameRows.of(self.frame, self.name, work)
+        if not is_hadoop(work.root):
+            return self.files.open(work)
+        # Only Spark's writer reaches the output, so the rows become a DataFrame.
+        if rows := self.files.in_place(work):
+            source, schema = rows.source, rows.source.schema
+            frame = rows.scan(schema.names).each(lambda numbered: numbered[0]).to_frame(schema)
+        else:
+            source, copy = self.files.on_driver(), work.new_place("copy") / "rows.parquet"
+            copy_rows(source, copy)
+            frame = work.session.read.parquet(literal_path(copy))
+        opened = FrameRows.of(frame, self.name, work)
+        opened.source.warnings, opened.source._rejects = source.warnings, source._rejects
+        return opened
 
 
-def tasks_of_ids(ids: pa.Array, width: int) -> np.ndarray:
-    """Goes by how an id is written, so 7 and "7" meet."""
-    return spread(group_keys(pa.table({"id": ids}), ["id"]), width)
+@dataclass(frozen=True)
+class Fields:
+    """How a batch of rows gives its texts and ids."""
+
+    text: TextColumns
+    id_column: str | None
+    id_type: pa.DataType
+    columns: tuple[str, ...]
+
+    @classmethod
+    def of(cls, rows: Rows, columns: Corpus, check: bool = True) -> Self:
+        """`columns` is the corpus that `without_rows(rows)` opens as."""
+        stored, ids = columns.stored_text_columns, [columns.id_column] if columns.id_column else []
+        rows.source.require(stored, any_key=True)
+        rows.source.require(ids)
+        if check:
+            columns.text.check(rows.source)
+        return cls(columns.text, columns.id_column, columns.ids.type, (*stored, *ids))
+
+    def ids(self, batch: Batch, numbers: np.ndarray) -> pa.Array:
+        return (
+            pa.array(numbers) if self.id_column is None else array(batch, self.id_column).cast(self.id_type)
+        )
+
+    def checked_ids(self, batch: Batch, numbers: np.ndarray) -> pa.Array:
+        """As bytes. Refuses a null or empty one."""
+        ids = comparable(self.ids(batch, numbers))
+        missing = pc.is_null(ids, nan_is_null=True)
+        if pa.types.is_large_string(ids.type):
+            missing = pc.or_kleene(missing, pc.equal(ids, ""))
+        if missing.true_count:
+            raise self._bad_ids(f"is null or empty in row {numbers[np.asarray(missing)].min()}")
+        return to_bytes(ids)
+
+    def refuse_repeats(self, ids: Table, work: Work) -> None:
+        """`ids` has each `row` and its `id`."""
+
+        def run(_: Location) -> None:
+            counts = ids.select("id").groupBy("id").count()
+            for first in counts.where("count > 1").orderBy("id").take(1):
+                rows = ids.select("id row").where(F.col("id") == F.lit(first.id)).orderBy("row").take(2)
+                repeated = from_bytes(pa.table({"id": [bytes(first.id)]}), "id", self.id_type)[0].as_py()
+                raise self._bad_ids(
+                    f"has the repeated id {repeated!r}, in rows {rows[0].row} and {rows[1].row}"
+                )
+
+        if self.id_column is not None:
+            work.remember("ids", run)
+
+    def save_ids(self, rows: Rows, work: Work) -> Table:
+        """Each `row` and its `id`, checked."""
+        plan = rows.scan(self.columns[-1:]).each(lambda each: {"row": each[1], "id": self.checked_ids(*each)})
+        self.refuse_repeats(ids := work.save("ids", plan, "row id"), work)
+        return ids
+
+    def _bad_ids(self, problem: str) -> InputError:
+        return InputError(
+            f"the id column {self.id_column!r} {problem}, counted from 0; give every row an id of its own, "
+            "name another column with --id-column, or number the rows with --row-ids"
+        )
 
 
-def _send_ids(corpus: SplitCorpus, split: int, _: Inbox) -> Iterator[Mail]:
-    ids = comparable(corpus.ids(split))
-    rows = corpus.splits.first_row(split) + np.arange(len(ids))
-    missing = pc.is_null(ids, nan_is_null=True)
-    if pa.types.is_large_string(ids.type):
-        missing = pc.or_kleene(missing, pc.equal(ids, ""))
-    if missing.true_count:
-        raise _bad_ids(corpus, f"is null or empty in row {rows[pc.index(missing, True).as_py()]}")
-    yield from scatter("ids", pa.table({"id": ids, "row": rows}), tasks_of_ids(ids, len(corpus)), len(corpus))
-
-
-def _find_repeats(corpus: SplitCorpus, _: int, inbox: Inbox) -> Sequence[Mail]:
-    table = inbox.read("ids")
-    codes = array(table, "id").dictionary_encode().indices.to_numpy()
-    # Codes are handed out in order, so the first that is not its own place is the first repeat.
-    for place in np.flatnonzero(codes != np.arange(len(codes)))[:1]:
-        first, second = values(table, "row")[[codes[place], place]]
-        repeated = table["id"][place].as_py()
-        raise _bad_ids(corpus, f"has the repeated id {repeated!r}, in rows {first} and {second}")
-    return ()
-
-
-def _bad_ids(corpus: SplitCorpus, problem: str) -> InputError:
-    return InputError(
-        f"the id column {corpus.id_column!r} {problem}, counted from 0; give every row an id of its own, "
-        "or name another column with --id-column"
-    )
+def without_rows(rows: Rows) -> Source:
+    """For the functions that choose columns, which would otherwise read every id on the driver."""
+    return Source(rows.source.name, [table_part(rows.source.name, pa.table(no_rows(rows.source.schema)))])

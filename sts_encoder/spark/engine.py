@@ -1,218 +1,309 @@
-"""The Spark engine: the stages of `dedup`, each skipped if a rerun finds it finished."""
+"""The Spark engine: `stages.Engine` over DataFrames. Each stage is saved, and a rerun skips it."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Protocol
 
+import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.io import Corpus, OutputFolder, ReadOptions
-from sts_encoder.io.columns import DEFAULT_ID_COLUMN, find_column, wanted_text_columns
-from sts_encoder.neighbours import Pairs
-from sts_encoder.pipeline.decisions import pairs_table
-from sts_encoder.pipeline.job import RUN_FILE, Job
+from sts_encoder.match.verdicts import BOUND
+from sts_encoder.match.verifier import TextPairs
+from sts_encoder.neighbours import Pairs, pair_scores
+from sts_encoder.pipeline import crowds
 from sts_encoder.pipeline.outcome import Search
-from sts_encoder.pipeline.outputs import warn_of_clashes
-from sts_encoder.pipeline.reference import open_reference
-from sts_encoder.pipeline.sentences import sentence_settings
 from sts_encoder.pipeline.settings import Settings
-from sts_encoder.pipeline.summary import check_removed_share, count_rows, describe_job, finish_run
-from sts_encoder.progress import Progress
-from sts_encoder.report import Report
-from sts_encoder.spark.cluster import Cluster, Sizing
-from sts_encoder.spark.collapse import collapse
-from sts_encoder.spark.corpus import SplitCorpus, check_ids
-from sts_encoder.spark.evidence import report_content
-from sts_encoder.spark.inputs import Input, Opened, open_input
-from sts_encoder.spark.join import cross_join, self_join
-from sts_encoder.spark.linkage import Linker
-from sts_encoder.spark.misses import sample_misses, shown_misses
-from sts_encoder.spark.nodes import Nodes
-from sts_encoder.spark.outputs import Writer, output_table
-from sts_encoder.spark.parts import save_rejects, warn_of_escapes
-from sts_encoder.spark.ranks import rank_rows
-from sts_encoder.spark.recall import plan_cross_join, plan_self_join
-from sts_encoder.spark.sentences import split_documents
-from sts_encoder.spark.shipping import code_digest
-from sts_encoder.spark.vectors import encode_nodes, load_nodes
-from sts_encoder.spark.work import Work, work_folder
+from sts_encoder.pipeline.stages import Found, can_refuse
+from sts_encoder.spark.cluster import Plan
+from sts_encoder.spark.collapse import TEXTS, Distinct, Judges, collapse, encode
+from sts_encoder.spark.columns import Batch, Columns, array, as_pairs, beside, unpacked, unsigned, values
+from sts_encoder.spark.corpus import Fields, Rows
+from sts_encoder.spark.join import RANKED, cross_join, self_join
+from sts_encoder.spark.routing import sample_of
+from sts_encoder.spark.shipping import Shipped, ship
+from sts_encoder.spark.work import Table, Work
+from sts_encoder.text.normalise import normalise
+
+MATCHES = "a b score strength place"
+_LANGUAGE_SAMPLE = 2000
 
 
-def run_spark(job: Job, progress: Progress, cluster: Cluster) -> Report:
-    encoder, inputs = Encoder.load(job.model), _inputs_of(job)
-    sources = [each.source for each in inputs.values()]
-    output = job.destination.folder(sources[0].stem, [*sources, *job.other_inputs()])
-    with work_folder(output.location, _identity(job, inputs, encoder)) as work:
-        opened = {name: open_input(each, cluster, work / name, progress) for name, each in inputs.items()}
-        return Run(job, encoder, cluster, work, progress).finish(opened, output)
+@dataclass(frozen=True)
+class Texts:
+    """Some of the distinct texts of the input or of the reference. They have a `table` once encoded."""
+
+    distinct: Distinct
+    is_reference: bool
+    saved: Table | None = None
+
+    @property
+    def table(self) -> Table:
+        assert self.saved is not None
+        return self.saved
 
 
-def _inputs_of(job: Job) -> dict[str, Input]:
-    id_column = job.id_column or DEFAULT_ID_COLUMN
-    inputs = {"input": Input.of(job.data, job.reading, [*wanted_text_columns(job.text_column), id_column])}
-    if job.against is not None:
-        expected = [*wanted_text_columns(job.against_text_column or job.text_column), id_column]
-        inputs["reference"] = Input.of(job.against, ReadOptions(on_error=job.reading.on_error), expected)
-    if job.embeddings is not None:
-        inputs["embeddings"] = Input.of(job.embeddings, ReadOptions(format="parquet"), ["id"])
-    return inputs
+@dataclass(frozen=True)
+class Listed:
+    """Pairs of one of the `texts` (a) and one of `base` (b). Those that are `verified` have a `strength`."""
+
+    table: Table
+    texts: Texts
+    base: Texts
+    verified: bool = False
+
+    def frame(self) -> DataFrame:
+        frame = self.table.select(" ".join(self.table.schema.names)).where("b IS NOT NULL")
+        if "score" not in frame.columns:
+            frame = frame.withColumn("score", F.lit(None).cast("float"))
+        absent = {"strength": "score", "place": "bigint(NULL)"}
+        return frame.selectExpr(
+            *(f"{name if name in frame.columns else absent[name]} AS {name}" for name in MATCHES.split())
+        )
 
 
-def _identity(job: Job, inputs: dict[str, Input], encoder: Encoder) -> list[Any] | None:
-    """All that the stages depend on, or None if an input could have changed unseen."""
-    files = {name: each.identity() for name, each in inputs.items()}
-    columns = [job.text_column, job.id_column, job.against_text_column]
-    formats = [asdict(job.reading), job.destination.output_format, job.destination.raw_csv]
-    identity = [code_digest(), encoder.fingerprint, files, asdict(job.settings), columns, formats]
-    return identity if all(files.values()) else None
+@dataclass(frozen=True)
+class Judged:
+    """What `finish` hands on to linkage."""
+
+    texts: Texts
+    among: Found[Texts, Listed] | None
+    with_kept: Listed | None
+    search: Search
+
+
+class Proposer(Protocol):
+    def prepare(self, texts: Texts) -> Table: ...
+
+    def within(self, texts: Texts) -> Found[Texts, Listed]: ...
+
+    def nearest(self, queries: Texts, base: Texts, depth: int, exact: bool) -> Found[Texts, Listed]: ...
+
+
+class SparkEngine:
+    """See `stages.Engine`. Its `sides` are the units of the input and, after them, of any reference."""
+
+    proposer: Proposer
+
+    def __init__(
+        self,
+        settings: Settings,
+        judges: Judges,
+        sides: list[tuple[Rows, Fields]],
+        embeddings: Rows | None,
+        work: Work,
+    ) -> None:
+        self.settings, self.progress = settings, work.progress
+        self.encoder, self.verifier, self.verdicts = judges
+        self.sides, self.embeddings, self.work = sides, embeddings, work
+
+    def shipped(self) -> Shipped[Judges]:
+        return ship(self.work.session, Judges(self.encoder, self.verifier, self.verdicts))
+
+    def collapse(self) -> Texts:
+        return Texts(collapse(*self.sides[0], self.settings, self.work), False)
+
+    def kept(self) -> Texts | None:
+        if len(self.sides) == 1:
+            return None
+        in_order = Settings(match=self.settings.match, unit=self.settings.unit)
+        return self.encode(Texts(collapse(*self.sides[1], in_order, self.work), True))
+
+    def encode(self, texts: Texts) -> Texts:
+        table = self.proposer.prepare(texts)
+        if isinstance(self.proposer, ByVector) and table.rows and not texts.is_reference:
+            sample = sample_of("sample", table, "hash grp text", _LANGUAGE_SAMPLE, self.work)
+            if warning := self.encoder.language_warning(normalise(array(sample, "text"))):
+                self.progress.warn(warning)
+        return replace(texts, saved=table)
+
+    def within(self, texts: Texts) -> Found[Texts, Listed]:
+        return self.proposer.within(texts)
+
+    def nearest(self, queries: Texts, base: Texts, depth: int, exact: bool) -> Found[Texts, Listed]:
+        return self.proposer.nearest(queries, base, depth, exact)
+
+    def verify(self, candidates: Listed) -> Listed:
+        is_idle = not (self.verifier.can_refuse or self.verifier.limit or self.verdicts)
+        if is_idle or candidates.verified or not candidates.table.rows:
+            return candidates
+        pairs, model = candidates.frame(), self.shipped()
+        for end, texts in [("a", candidates.texts), ("b", candidates.base)]:
+            pairs = pairs.join(
+                texts.table.select("node text hash").toDF(end, f"text_{end}", f"hash_{end}"), end
+            )
+        judged = Plan(pairs).each(partial(_verify, model, candidates.base.is_reference))
+        return replace(candidates, table=self.work.save("verify", judged, MATCHES), verified=True)
+
+    def bound(self, texts: Texts, base: Texts) -> Listed:
+        names, model = "node hash grp text", self.shipped()
+        names += " vector" * isinstance(self.proposer, ByVector)
+
+        def named(texts: Texts) -> pa.Table:
+            plan = texts.table.scan(names).each(
+                lambda each: each.filter(model.get().verdicts.names(unsigned(each, "hash")))
+            )
+            return self.work.save("verify", plan, names).read(names).sort_by("node")
+
+        own = named(texts)
+        kept = named(base) if base.is_reference else own
+        groups = unsigned(own, "grp") * np.uint64(not base.is_reference)
+        a, b = self.verdicts.bound_pairs(
+            unsigned(own, "hash"), groups, unsigned(kept, "hash"), unsigned(kept, "grp")
+        )
+        own, kept = (each.take(rows[(a != b) | base.is_reference]) for each, rows in [(own, a), (kept, b)])
+        if "vector" in names:
+            score = pair_scores(unpacked(own), np.arange(len(own)), unpacked(kept), np.arange(len(own)))
+        else:
+            score = _scores(self.encoder, array(own, "text"), array(kept, "text"))
+        pairs = {"a": own["node"], "b": kept["node"], "score": score, "strength": np.full(len(own), BOUND)}
+        return Listed(self.work.put("verify", [pairs], MATCHES), texts, base, verified=True)
+
+    def ranks(self, matches: Listed) -> tuple[np.ndarray, np.ndarray]:
+        table = matches.table.read("a place")
+        return values(table, "a"), values(table, "place")
+
+    def count(self, texts: Texts) -> int:
+        return texts.table.rows
+
+    def sample(self, texts: Texts, count: int) -> Texts:
+        names = " ".join(dict.fromkeys(["hash", "grp", *TEXTS.split()]))
+        sample = sample_of("sample", texts.table, names, count, self.work)
+        return replace(texts, saved=self.work.put("sample", [sample], TEXTS))
+
+    def matched(self, queries: Texts, matches: Listed, least: int) -> Texts | None:
+        return self.subset(queries, matches.frame().groupBy("a").count().where(f"count >= {least}"))
+
+    def unmatched(self, queries: Texts, matches: Listed) -> Texts | None:
+        return self.subset(queries, matches.frame(), "left_anti")
+
+    def subset(self, texts: Texts, pairs: DataFrame, how: str = "left_semi") -> Texts | None:
+        """The texts that are an `a` of these pairs."""
+        chosen = texts.table.select(TEXTS).join(pairs.selectExpr("a AS node"), "node", how)
+        table = self.work.save("join", chosen, TEXTS)
+        return replace(texts, saved=table) if table.rows else None
+
+    def union(self, first: Listed, second: Listed) -> Listed:
+        both = first.frame().unionByName(second.frame())
+        if not first.base.is_reference:
+            both = both.withColumns({"a": F.least("a", "b"), "b": F.greatest("a", "b")})
+        return replace(first, table=self.work.save("verify", both.dropDuplicates(["a", "b"]), MATCHES))
+
+    def finish(
+        self, texts: Texts, among: Found[Texts, Listed] | None, with_kept: Listed | None, search: Search
+    ) -> Judged:
+        return Judged(texts, among, with_kept, search)
+
+
+@dataclass(frozen=True)
+class ByVector:
+    """Proposes the pairs whose score meets the threshold."""
+
+    engine: SparkEngine
+
+    def prepare(self, texts: Texts) -> Table:
+        engine, distinct = self.engine, texts.distinct
+        embeddings = None if texts.is_reference else engine.embeddings
+        return encode(
+            distinct.texts(),
+            distinct.fields,
+            engine.shipped(),
+            engine.settings.guard,
+            embeddings,
+            engine.work,
+        )
+
+    def within(self, texts: Texts) -> Found[Texts, Listed]:
+        engine, settings = self.engine, self.engine.settings
+        most = crowds.most_pairs(engine.verifier, texts.table.text_bytes / max(texts.table.rows, 1))
+        found, plan = self_join(texts.table, settings.floor, settings.exact, most, engine.work)
+        dense = found.select("a b").where("b IS NULL")
+        has_dense = found.rows and engine.work.remember("join", lambda _: not dense.isEmpty())
+        crowded = engine.subset(texts, dense) if has_dense else None
+        return Found(Listed(found, texts, texts), crowded, Search(plan.recall, plan.recall_pairs))
+
+    def nearest(self, queries: Texts, base: Texts, depth: int, exact: bool) -> Found[Texts, Listed]:
+        engine, among = self.engine, not base.is_reference
+
+        def truth(nearest: Table) -> Pairs:
+            pairs = as_pairs(engine.verify(Listed(nearest, queries, base)).table.read("a b score"))
+            pairs = pairs.take(pairs.a != pairs.b) if among else pairs
+            nodes, numbers = np.unique(pairs.a, return_inverse=True)
+            needed = crowds.needed_pairs(replace(pairs, a=numbers).best(depth + among), depth, among)
+            return replace(needed, a=nodes[needed.a])
+
+        # Every group is checked against the whole of a reference.
+        sides = queries.table, base.table, "key" if among else "guard"
+        # Each sampled text of a crowd has to be verified with all its nearest.
+        sampled = crowds.sample_size(queries.table.rows) if among else None
+        pairs, plan = cross_join(
+            *sides, engine.settings.floor, depth + among, None if exact else truth, sampled, engine.work
+        )
+        if among:
+            place = F.expr("bigint(row_number() OVER (PARTITION BY a ORDER BY place) - 1)")
+            pairs = pairs.where("a != b").withColumn("place", place).where(f"place < {depth}")
+        found = engine.work.save("join", pairs, RANKED)
+        # Only the search of a reference asks which queries are crowded.
+        is_asked = not among and can_refuse(engine) and found.rows >= depth
+        crowded = (
+            engine.subset(queries, found.select("a place").where(f"place = {depth - 1}"))
+            if is_asked
+            else None
+        )
+        search = Search(plan.recall, plan.recall_pairs) if plan else Search()
+        return Found(Listed(found, queries, base), crowded, search)
 
 
 @dataclass
-class Run:
-    job: Job
-    encoder: Encoder
-    cluster: Cluster
-    work: Work
-    progress: Progress
+class ByCopy:
+    """Proposes a text's copy in the reference. Within one set, copies were collapsed already."""
 
-    @property
-    def settings(self) -> Settings:
-        return self.job.settings
+    engine: SparkEngine
 
-    @property
-    def threshold(self) -> float:
-        return self.settings.threshold_or(self.encoder.threshold)
+    def prepare(self, texts: Texts) -> Table:
+        return self.engine.work.save("collapse", Plan(texts.distinct.texts()), TEXTS)
 
-    @property
-    def sizing(self) -> Sizing:
-        """A rerun keeps the first run's, whatever cluster it gets, since the saved parts follow it."""
-        return Sizing(**self.work.remember("sizing", lambda: asdict(self.cluster.sizing())))
+    def within(self, texts: Texts) -> Found[Texts, Listed]:
+        return Found(Listed(self.engine.work.put("join", [], RANKED), texts, texts))
 
-    def finish(self, opened: dict[str, Opened], output: OutputFolder) -> Report:
-        """Runs all stages on the `input`, with any `reference` and `embeddings`, and publishes the output."""
-        columns = self._choose_columns(opened)
-        description = describe_job(
-            self.job,
-            threshold=self.threshold,
-            fingerprint=self.encoder.fingerprint,
-            text_columns=columns["input"].text_columns,
-            id_column=columns["input"].id_column,
-        ) | {"output": output.location.label, "rejected_rows": opened["input"].source.rejects.num_rows}
-        corpora = {name: self._admit(name, opened[name], each) for name, each in columns.items()}
-        corpus = corpora["input"]
-        nodes = self._collapse(corpus, self.work / "input", self.settings)
-        if warning := self._encode(nodes, opened.get("embeddings")):
-            self.progress.warn(warning)
-        searches, linked, misses = [], {"pairs": 0, "escaped": 0}, {}
-        if "reference" in corpora:
-            searches.append(self._find_leaks(nodes, corpora["reference"]))
-            nodes = replace(nodes, leaked=True)
-        if self.settings.only_against:
-            no_pairs = pairs_table(pa.nulls(0, corpus.id_type), Pairs.concat([]))
-            output_table("pairs", self.work, self.job.destination).write(0, no_pairs.schema, [])
-        else:
-            search, linked = self._match(nodes, corpus)
-            searches, misses = [search, *searches], shown_misses(nodes)
-        search = searches[0] if len(searches) == 1 else searches[0].with_lower_recall(searches[1])
-        return self._publish(self._write(corpus, nodes, description, search, linked, misses), output)
-
-    def _choose_columns(self, opened: dict[str, Opened]) -> dict[str, Corpus]:
-        """Corpora without rows. Whatever a flag can get wrong is refused here, before any stage."""
-        columns = {"input": replace(self.job, data=opened["input"].without_rows()).open_corpus()}
-        if "reference" in opened:
-            columns["reference"] = open_reference(
-                replace(self.job, against=opened["reference"].without_rows())
-            )
-        if self.settings.unit == "sentence":
-            self.job = replace(self.job, settings=sentence_settings(self.settings, columns["input"]))
-        else:
-            _settings_columns(self.settings, columns["input"].source.schema.names)
-        return columns
-
-    def _admit(self, name: str, opened: Opened, columns: Corpus) -> SplitCorpus:
-        """The units to compare: a corpus's rows, or their sentences."""
-        corpus, work = SplitCorpus.of(opened, columns, self.sizing), self.work / name
-        save_rejects(opened.source, self.work, f"output/{'reference-' * (name != 'input')}rejects.csv")
-        check_ids(corpus, self.cluster, work, self.progress)
-        if self.settings.unit == "sentence":
-            return split_documents(corpus, self.sizing, self.cluster, work, self.progress)
-        return corpus
-
-    def _collapse(self, corpus: SplitCorpus, work: Work, settings: Settings) -> Nodes:
-        keep_column, group_by = _settings_columns(settings, corpus.splits.schema.names)
-        if is_ranked := settings.keep_rule != "first":
-            rank = partial(rank_rows, corpus, settings.keep_rule, keep_column, self.cluster, work)
-            for warning in work.stage("order", self.progress, rank):
-                self.progress.warn(warning)
-        run = partial(collapse, corpus, group_by, is_ranked, self.cluster, work)
-        return Nodes(work, work.stage("collapse", self.progress, run))
-
-    def _encode(self, nodes: Nodes, embeddings: Opened | None = None) -> str | None:
-        """Returns any warning about the language."""
-
-        def run() -> str | None:
-            means = self.cluster.ship(self.encoder), self.settings.guard, self.cluster
-            if embeddings is None:
-                return self.encoder.language_warning(encode_nodes(nodes, *means))
-            saved, name = embeddings.split(self.sizing), embeddings.source.name
-            return self.encoder.language_warning(load_nodes(nodes, saved, name, *means))
-
-        return nodes.work.stage("encode", self.progress, run)
-
-    def _find_leaks(self, nodes: Nodes, reference: SplitCorpus) -> Search:
-        base = self._collapse(reference, self.work / "reference", Settings())
-        self._encode(base)
-        sides = replace(nodes, grouped=False), base, self.threshold
-        plan = plan_cross_join(*sides, self.settings.exact, self.cluster, self.progress)
-        base.work.stage("join", self.progress, lambda: cross_join(*sides, plan, self.cluster))
-        return Search(plan.recall, plan.recall_pairs)
-
-    def _match(self, nodes: Nodes, corpus: SplitCorpus) -> tuple[Search, dict[str, int]]:
-        cluster, progress, threshold = self.cluster, self.progress, self.threshold
-        plan = plan_self_join(nodes, threshold, self.settings.exact, cluster, progress)
-        found = nodes.work.stage("join", progress, lambda: self_join(nodes, threshold, plan, cluster))
-        refusals = nodes.work.stage("sample", progress, lambda: sample_misses(nodes, threshold, cluster))
-        pairs = output_table("pairs", self.work, self.job.destination)
-        linker = Linker(nodes, self.settings.linkage, threshold, plan, self.sizing, pairs)
-        sizes = corpus.splits.size / max(corpus.splits.num_rows, 1), self.encoder.dimensions
-        linked = self.work.stage("cluster", progress, lambda: linker.run(found, *sizes, cluster))
-        guarded = refusals if self.settings.guard else {}
-        return Search(plan.recall, plan.recall_pairs, found["dense"] > 0, **guarded), linked
-
-    def _write(
-        self,
-        corpus: SplitCorpus,
-        nodes: Nodes,
-        description: dict[str, Any],
-        search: Search,
-        linked: dict[str, int],
-        misses: dict[str, Any],
-    ) -> Report:
-        warn_of_clashes(corpus.splits.schema.names, self.progress)
-        writer = Writer(corpus, nodes, self.settings, self.work, self.job.destination)
-        totals = self.work.stage("write", self.progress, lambda: writer.run(self.cluster))
-        run = description | count_rows(totals["reasons"], linked["pairs"], search)
-        check_removed_share(run, self.job.max_removed)
-        run["escaped_cells"] = totals["cells"]["escaped"] + linked["escaped"]
-        warn_of_escapes(run["escaped_cells"], self.progress)
-        content = report_content(self.work, totals) | misses
-        return Report(run, run["input"], run["reasons"], **content, guard_refusals=search.guard_refusals)
-
-    def _publish(self, report: Report, output: OutputFolder) -> Report:
-        with (
-            self.work.writing(f"output/{RUN_FILE}") as marker,
-            self.work.writing("output/report.html") as page,
-        ):
-            report = finish_run(page.parent, report, self.progress)
-            page.with_name(RUN_FILE).replace(marker)
-        # On an object store, a publication that is cut short takes some of the parts with it.
-        self.work.forget("cluster", "write")
-        output.publish(self.work.place("output"))
-        return report
+    def nearest(self, queries: Texts, base: Texts, depth: int, exact: bool) -> Found[Texts, Listed]:
+        a, b = (
+            each.table.select("node hash").toDF(end, "hash") for each, end in [(queries, "a"), (base, "b")]
+        )
+        pairs = a.join(b, "hash").selectExpr("a", "b", "float(1) AS score", "0L AS place")
+        return Found(Listed(self.engine.work.save("join", pairs, RANKED), queries, base))
 
 
-def _settings_columns(settings: Settings, names: list[str]) -> tuple[str | None, list[str]]:
-    """The real names of the columns of `--keep` and `--group-by`."""
-    keep = settings.keep_column and find_column(names, settings.keep_column, "--keep")
-    return keep, [find_column(names, name, "--group-by") for name in settings.group_by]
+def _verify(model: Shipped[Judges], is_reference: bool, batch: Batch) -> Columns:
+    encoder, verifier, verdicts = model.get()
+    verifier = verifier.for_reference() if is_reference else verifier
+    strength = np.asarray(verifier.verify(_text_pairs(batch, is_reference)), np.float32)
+    strength = verdicts.overrule(strength, unsigned(batch, "hash_a"), unsigned(batch, "hash_b"))
+    passed = pa.table(beside(batch, strength=strength)).filter(verifier.passes(strength))
+    if not passed["score"].null_count:
+        return passed
+    return beside(passed, score=_scores(encoder, array(passed, "text_a"), array(passed, "text_b")))
+
+
+def _scores(encoder: Encoder | None, a: pa.Array, b: pa.Array) -> np.ndarray:
+    """For texts that have no vectors yet."""
+    if encoder is None or not len(a):
+        return np.ones(len(a), np.float32)
+    texts = pa.concat_arrays([a, b]).dictionary_encode()
+    vectors, (rows_a, rows_b) = (
+        encoder.encode_normalised(normalise(texts.dictionary)),
+        np.split(np.asarray(texts.indices), 2),
+    )
+    return pair_scores(vectors, rows_a, vectors, rows_b)
+
+
+def _text_pairs(batch: Batch, is_reference: bool) -> TextPairs:
+    """Each text once, and first the side that would stay: the reference's, or else the earlier."""
+    a, b, count = values(batch, "a"), values(batch, "b"), len(batch)
+    texts = pa.concat_arrays([array(batch, "text_a"), array(batch, "text_b")])
+    nodes = np.concatenate([a, ~b if is_reference else b])
+    _, firsts, places = np.unique(nodes, return_index=True, return_inverse=True)
+    stays, goes = np.sort(places.reshape(2, count), axis=0)
+    return TextPairs(texts.take(firsts), stays, goes, values(batch, "score"))

@@ -1,44 +1,22 @@
-"""The DataFrame API, for notebooks and for people's own jobs."""
+"""The DataFrame API, for notebooks and for people's own jobs. Importing it needs no pyspark."""
 
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import partial
-from itertools import chain
 from typing import TYPE_CHECKING, Any
 
-import pyarrow as pa
-
 from sts_encoder.encoder import Encoder
-from sts_encoder.encoder.embeddings import embedding_schema
-from sts_encoder.errors import InputError
-from sts_encoder.io import (
-    Location,
-    ReadOptions,
-    check_text_lengths,
-    join_texts,
-    resolve_id_column,
-    resolve_text_columns,
-)
-from sts_encoder.io.locations import PathLike
+from sts_encoder.io import Corpus, ReadOptions
+from sts_encoder.io.texts import Names
 from sts_encoder.pipeline.job import Job
 from sts_encoder.progress import Progress
 from sts_encoder.search import Index
-from sts_encoder.search.index import check_limits
-from sts_encoder.search.queries import query_columns
-from sts_encoder.spark.cluster import Cluster, map_batches
-from sts_encoder.spark.engine import Run
-from sts_encoder.spark.inputs import Input, Opened, open_input, open_written
-from sts_encoder.spark.mail import Mail, note
-from sts_encoder.spark.parts import PartedTable, in_steps
-from sts_encoder.spark.tables import embed_batch, search_batch
-from sts_encoder.spark.work import Work, work_folder
+from sts_encoder.search.queries import open_queries
+from sts_encoder.store.locations import PathLike
 
 if TYPE_CHECKING:
     from pyspark.sql import DataFrame
-
-Columns = str | Sequence[str] | None
-Answer = Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table]
 
 
 @dataclass(frozen=True)
@@ -50,19 +28,123 @@ class DedupFrames:
     clusters: "DataFrame"
     pairs: "DataFrame"
     summary: dict[str, Any]
+    changes: "DataFrame | None" = None  # with a state: the cluster ids that changed
+    documents: "DataFrame | None" = None  # with sentences: the input's rows without the removed ones
+
+
+def dedup(
+    frame: "DataFrame",
+    output: PathLike,
+    *,
+    text_column: Names = None,
+    role: Names = None,
+    clean: Names = None,
+    mask: Names = None,
+    id_column: str | None = None,
+    row_ids: bool | None = None,
+    match: str | None = None,
+    model: Encoder | PathLike | None = None,
+    threshold: float | None = None,
+    confidence: float | None = None,
+    judge: PathLike | None = None,
+    overlap: float | None = None,
+    verdicts: object = None,
+    keep: str | None = None,
+    linkage: str | None = None,
+    unit: str | None = None,
+    min_count: int | None = None,
+    exact: bool | None = None,
+    guard: bool | None = None,
+    no_guard: bool = False,
+    group_by: Names = None,
+    against: "DataFrame | PathLike | None" = None,
+    against_text_column: Names = None,
+    only_against: bool | None = None,
+    state: PathLike | None = None,
+    snapshot: bool | None = None,
+    embeddings: "DataFrame | PathLike | None" = None,
+    max_removed: float | None = None,
+    format: str | None = None,
+    encoding: str | None = None,
+    delimiter: str | None = None,
+    header_line: int | None = None,
+    sheet: str | None = None,
+    on_error: str | None = None,
+    output_format: str | None = None,
+    raw_csv: bool | None = None,
+    overwrite: bool | None = None,
+    quiet: bool = True,
+) -> DedupFrames:
+    """Finds the duplicates among a DataFrame's rows. It runs at once, and writes a folder.
+
+    Args:
+        frame: Computed once. The order of its partitions is the order of its rows.
+        output: A folder that every machine sees: a shared disk, or any URI that Spark can write.
+        against: A DataFrame, `table://NAME` or a path. Rows that match it are removed too.
+        embeddings: What `embed` gave for this frame, or where it was saved.
+        state: A folder or s3:// URI that remembers the rows of earlier runs.
+
+    The other keywords are those of `sts_encoder.dedup`, and None leaves one at its default.
+
+    Example:
+        >>> result = dedup(tickets, "/shared/clean", text_column="body", keep="max:updated")
+        >>> result.kept.write.saveAsTable("tickets_clean")
+    """
+    flags = {name: value for name, value in locals().items() if name not in ("frame", "no_guard", "quiet")}
+    flags |= {
+        "guard": False if no_guard else guard,
+        "model": model.folder if isinstance(model, Encoder) else model,
+    }
+    from sts_encoder.spark.hadoop import literal_path
+    from sts_encoder.spark.run import run_on_spark
+
+    report, place = run_on_spark(Job.from_flags(frame, engine="spark", **flags), Progress(quiet=quiet))
+    names = [
+        "kept",
+        "removed",
+        "clusters",
+        "pairs",
+        *["changes"] * bool(state),
+        *["documents"] * (unit == "sentence"),
+    ]
+    tables = {
+        name: frame.sparkSession.read.parquet(literal_path(place / f"{name}.parquet")) for name in names
+    }
+    return DedupFrames(**tables, summary=dict(report.run))
 
 
 def embed(
     frame: "DataFrame",
     *,
-    text_column: Columns = None,
+    text_column: Names = None,
+    role: Names = None,
+    clean: Names = None,
+    mask: Names = None,
     id_column: str | None = None,
     model: Encoder | PathLike | None = None,
 ) -> "DataFrame":
-    """The columns of `sts embed` for each row. Lazy, like any transformation."""
+    """The columns of `sts embed` for each row. Lazy, like any transformation.
+
+    Args:
+        frame: Rows with a text and an id.
+        text_column: The column, nested path or chat to encode, "text" by default. Several are joined.
+        role: Encode only the chat turns of these roles.
+        clean: Kinds of noise to leave out, as in `sts_encoder.dedup`.
+        mask: Regular expressions whose matches are left out.
+        id_column: The column of ids, "id" by default.
+        model: An `Encoder`, a shipped model's name, or a folder on the driver.
+
+    Example:
+        >>> embed(tickets, text_column="body").write.parquet("/shared/vectors")
+    """
+    from sts_encoder.spark.shipping import ship
+    from sts_encoder.spark.tables import answer_frame, embedder
+
     encoder = model if isinstance(model, Encoder) else Encoder.load(model)
-    answer = partial(embed_batch, Cluster(frame.sparkSession).ship(encoder))
-    return _answer_rows(frame, text_column, id_column, answer, embedding_schema)
+    columns = partial(
+        Corpus.open, text_column=text_column, role=role, clean=clean, mask=mask, id_column=id_column
+    )
+    return answer_frame(frame, columns, embedder(ship(frame.sparkSession, encoder)))
 
 
 def search(
@@ -72,141 +154,29 @@ def search(
     *,
     min_score: float = 0,
     exact: bool = False,
-    text_column: Columns = None,
+    where: Mapping[str, object] | None = None,
+    text_column: Names = None,
     id_column: str | None = None,
 ) -> "DataFrame":
-    """`query_id`, `rank`, `id` and `score` of each query's best rows in an index that executors can see."""
-    check_limits(k, min_score)
-    opened = Index.open(index)
-    columns = query_columns(opened, queries.columns, text_column or (), id_column)
-    answer = search_batch(opened, os.fspath(index), k=k, min_score=min_score, exact=exact)
-    return _answer_rows(queries, *columns, answer, opened.result_schema)
+    """`query_id`, `rank`, `id` and `score` of each query's best rows. Lazy, like any transformation.
 
+    Args:
+        queries: Rows with a text and an id.
+        index: A folder that `sts index` wrote, where every executor sees it.
+        k: The most rows for a query.
+        min_score: Give only rows that score at least this.
+        exact: Compare with every row, so that none is missed.
+        where: Search only the rows with these values in the columns that the index keeps.
+        text_column: By default the index's own if the queries have it, or else "text".
+        id_column: Likewise, or else "id".
 
-def dedup(
-    frame: "DataFrame",
-    output: PathLike,
-    *,
-    against: "DataFrame | PathLike | None" = None,
-    quiet: bool = True,
-    **flags: Any,
-) -> DedupFrames:
-    """Runs at once, and writes the folder `output`. Keywords are those of `sts_encoder.dedup`.
-
-    `frame` is computed once, and its order is that of its partitions.
+    Example:
+        >>> search(questions, "/shared/tickets-index", k=5).show()
     """
-    if isinstance(flags.get("model"), Encoder):
-        flags["model"] = flags["model"].folder
-    if flags.pop("no_guard", False):
-        flags["guard"] = False
-    job = Job.from_flags(frame, output=output, against=against, engine="spark", **flags)
-    if job.state is not None:
-        raise InputError("state= takes files: write the DataFrame, and use sts_encoder.dedup(engine='spark')")
-    cluster, progress, encoder = Cluster(frame.sparkSession), Progress(quiet=quiet), Encoder.load(job.model)
-    given = {"input": frame, "reference": against, "embeddings": job.embeddings}
-    files = [file for each in (frame, against) for file in _files_under(each, Location.of(output))]
-    folder = job.destination.folder("", [*job.other_inputs(), *files])
-    with work_folder(folder.location) as work:
-        opened = {
-            name: _open(data, job, cluster, work / name, progress)
-            for name, data in given.items()
-            if data is not None
-        }
-        summary = dict(Run(job, encoder, cluster, work, progress).finish(opened, folder).run)
-    tables = (
-        _spark_path(folder.location / f"{name}.parquet") for name in ("kept", "removed", "clusters", "pairs")
+    from sts_encoder.spark.tables import answer_frame, searcher
+
+    opened, names = Index.open(index), [text_column] if isinstance(text_column, str) else text_column or ()
+    answer = searcher(opened, os.fspath(index), k=k, min_score=min_score, exact=exact, where=where)
+    return answer_frame(
+        queries, lambda source: open_queries(opened, source, names, id_column, ReadOptions()), answer
     )
-    kept, removed, clusters, pairs = map(frame.sparkSession.read.parquet, tables)
-    return DedupFrames(kept, removed, clusters, pairs, summary)
-
-
-def _answer_rows(
-    frame: "DataFrame",
-    text_column: Columns,
-    id_column: str | None,
-    answer: Answer,
-    schema_of: Callable[[pa.DataType], pa.Schema],
-) -> "DataFrame":
-    schema = _arrow_schema(
-        frame.drop(*(each.name for each in frame.schema if not _is_carried(each.dataType)))
-    )
-    text_columns, id_column = resolve_text_columns(schema, text_column), resolve_id_column(schema, id_column)
-    if id_column is None:
-        raise InputError("a DataFrame's rows have no numbers: name its column of ids with id_column")
-    result = frame.sparkSession.createDataFrame(schema_of(schema.field(id_column).type).empty_table())
-    needed = frame.select(*(_quoted(name) for name in dict.fromkeys([id_column, *text_columns])))
-    work = partial(_answer_batches, text_columns, id_column, answer, _arrow_schema(result))
-    return map_batches(needed, work, result.schema)
-
-
-def _answer_batches(
-    text_columns: Sequence[str],
-    id_column: str,
-    answer: Answer,
-    schema: pa.Schema,
-    batches: Iterator[pa.RecordBatch],
-) -> Iterator[pa.RecordBatch]:
-    for batch in batches:
-        for texts, ids in in_steps(join_texts(batch, text_columns), batch[id_column]):
-            check_text_lengths(texts, ids)
-            yield from pa.table(answer(texts, ids)).cast(schema).to_batches()
-
-
-def _open(data: Any, job: Job, cluster: Cluster, work: Work, progress: Progress) -> Opened:
-    if not hasattr(data, "mapInArrow"):
-        expected = job.against_text_column or job.text_column or ["text"]
-        given = Input.of(data, ReadOptions(on_error=job.reading.on_error), [*expected, "id"])
-        return open_input(given, cluster, work, progress)
-    _check_types(data)
-    table = PartedTable(work, {"parquet": "frame"})
-    table.write(0, _arrow_schema(data), [])  # A DataFrame may have no partitions at all.
-    with progress.stage("read"):
-        cluster.run_on(data, partial(_write_partition, table))
-    return open_written(work.place("frame"), "the DataFrame")
-
-
-def _write_partition(table: PartedTable, number: int, batches: Iterator[pa.RecordBatch]) -> Mail:
-    if (first := next(batches, None)) is not None:
-        table.write(number, first.schema, chain([first], batches))
-    return note()
-
-
-def _arrow_schema(frame: "DataFrame") -> pa.Schema:
-    return frame.limit(0).toArrow().schema
-
-
-def _check_types(frame: "DataFrame") -> None:
-    for field in frame.schema:
-        if not _is_carried(field.dataType):
-            raise InputError(
-                f"column {field.name!r} holds {field.dataType.simpleString()}, which would not come back "
-                "from Parquet unchanged: cast or drop it, and join it back by id"
-            )
-
-
-def _is_carried(kind: Any) -> bool:
-    from pyspark.sql import types
-
-    if isinstance(kind, types.StructType):
-        return bool(kind.fields) and all(_is_carried(field.dataType) for field in kind)
-    if isinstance(kind, types.ArrayType):
-        return _is_carried(kind.elementType)
-    if isinstance(kind, types.MapType):
-        return _is_carried(kind.keyType) and _is_carried(kind.valueType)
-    plain = (types.NumericType, types.StringType, types.BinaryType, types.BooleanType, types.DateType)
-    return isinstance(kind, (*plain, types.TimestampType, types.TimestampNTZType))
-
-
-def _files_under(data: Any, output: Location) -> list[str]:
-    """A DataFrame's files that the output could replace. Arrow may be unable to open any other store."""
-    files = data.inputFiles() if hasattr(data, "inputFiles") else []
-    prefix = "file:" if output.is_local else _spark_path(output)
-    return [file for file in files if file.startswith(prefix)]
-
-
-def _quoted(name: str) -> str:
-    return "`{}`".format(name.replace("`", "``"))
-
-
-def _spark_path(place: Location) -> str:
-    return f"file://{place.path}" if place.is_local else place.label.replace("s3://", "s3a://", 1)

@@ -1,115 +1,183 @@
-"""The joins. Nodes travel to the tasks of the buckets that they visit, and matches travel back."""
+"""The joins of `neighbours`, by blocks: vectors go to the blocks of the buckets that they visit."""
 
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator
+from dataclasses import asdict, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sts_encoder.neighbours import Buckets, Nearest, Plan, bucket_labels, visits
-from sts_encoder.spark.cluster import Cluster, Step
-from sts_encoder.spark.mail import Inbox, Mail, beside, note, place_of, send_home, unpacked, values
-from sts_encoder.spark.nodes import Nodes
-from sts_encoder.spark.recall import best_of_each
-from sts_encoder.spark.routing import Routing
+from sts_encoder import neighbours as nb
+from sts_encoder.neighbours.recall import PROBE_STEPS
+from sts_encoder.spark.cluster import Batches, Plan, by_block, in_tables, runs, summed
+from sts_encoder.spark.columns import Batch, Columns, as_rows, unpacked, unsigned, values
+from sts_encoder.spark.routing import Routing, fit_routing, sample_of
+from sts_encoder.spark.shipping import Shipped, ship
+from sts_encoder.spark.work import Table, Work
 
-# A task holds the nodes that live in it, and streams its visitors past them.
-VISITOR_BYTES = 128 << 20
+RANKED = "a b score place"
 
+_SENT = "block visitor node key vector route"
+# A task holds the rows that live in its block, and streams its visitors past them so many bytes at a time.
+_STREAMED_BYTES = 128 << 20
 
-def self_join(nodes: Nodes, threshold: float, plan: Plan, cluster: Cluster) -> dict[str, int]:
-    """Returns the numbers of `pairs`, of `matched` nodes and of `dense` ones, having saved by part:
-
-    `pairs`: nodes `a` and `b` and their `score`, in one or both directions, but never from a dense `a`.
-    `matched`: each `node` that is in a pair, and whether it is `dense`.
-    """
-    notes = cluster.run(
-        Step(nodes.width, partial(_route, nodes, plan.probes)),
-        Step(nodes.width, partial(_join, threshold, plan.limit, nodes.width)),
-        Step(nodes.width, partial(_save_pairs, nodes, plan.limit)),
-    ).notes()
-    totals: Counter[str] = Counter()
-    for each in notes:
-        totals.update(each)
-    return dict(totals)
+Search = Callable[[pa.Table, nb.Buckets, Iterator[pa.Table]], Iterator[Columns]]
 
 
-def cross_join(queries: Nodes, base: Nodes, threshold: float, plan: Plan, cluster: Cluster) -> None:
-    """Saves `leaks` by part: each `node` that matches, and its best match's `id`, `text` and `score`."""
-    width = max(queries.width, base.width)
-    cluster.run(
-        Step(queries.width + base.width, partial(_route_across, queries, base, plan.probes, width)),
-        Step(width, partial(_join_across, threshold, queries.width)),
-        Step(queries.width, partial(_save_leaks, queries)),
+def self_join(
+    texts: Table, threshold: float, exact: bool, most_pairs: int, work: Work
+) -> tuple[Table, nb.Plan]:
+    """Each pair once, with `a < b`, and for each dense text `a` one row without a `b`."""
+    routing, sample = _prepare(texts, texts, "key", exact, None, work)
+    shipped = ship(work.session, routing)
+
+    def tally(table: pa.Table) -> np.ndarray:
+        return nb.tally_matches(as_rows(sample), as_rows(table), shipped.get().layout, threshold)
+
+    def measure(_: object) -> dict[str, Any]:
+        return asdict(nb.choose_plan(_tallied(texts, "key", len(sample), tally), texts.rows, most_pairs))
+
+    plan = nb.Plan(**work.remember("recall", measure))
+    plan = replace(plan, probes=0) if exact else nb.settle_plan(plan, routing.layout, work.progress)
+
+    def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
+        for guests in chain([homes], visitors):
+            nodes, counts = values(guests, "node"), np.zeros(len(guests), np.int32)
+            vectors = buckets.vectors if guests is homes else unpacked(guests)
+            pairs = buckets.within(vectors, *_visits(guests), threshold, plan.limit, counts)
+            yield {"a": nodes[pairs.a], "b": values(homes, "node")[pairs.b], "score": pairs.score}
+            yield {"a": nodes[counts > plan.limit]}
+
+    width = work.sizing.width(texts.rows)
+    sent = _sent(texts, "key", shipped, plan.probes, width, lives=True, visits=True)
+    found = work.save("join", _in_blocks(sent, width, search), "a b score")
+    if not found.rows:
+        return found, plan
+    is_dense = f"count(*) OVER (PARTITION BY a) > {plan.limit} OR bool_or(b IS NULL) OVER (PARTITION BY a)"
+    marked = found.select("a b score").withColumn("dense", F.expr(is_dense))
+    ends = [
+        "IF(dense, a, least(a, b)) AS a",
+        "IF(dense, NULL, greatest(a, b)) AS b",
+        "IF(dense, NULL, score) AS score",
+    ]
+    return work.save("join", marked.selectExpr(*ends).distinct(), "a b score"), plan
+
+
+def cross_join(
+    queries: Table,
+    base: Table,
+    key: str,
+    threshold: float,
+    k: int,
+    truth: Callable[[Table], nb.Pairs] | None,
+    sampled: int | None,
+    work: Work,
+) -> tuple[DataFrame, nb.Plan | None]:
+    """Each query's `k` best texts of `base`. Without a `truth`, which picks the pairs that count, exactly."""
+    if truth is None and queries.rows <= nb.SMALL_PARTITION:
+        return exact_nearest(queries.read(f"hash {key} vector node"), base, key, threshold, k), None
+    routing, sample = _prepare(queries, base, key, truth is None, sampled, work)
+    shipped, plan = ship(work.session, routing), None
+    if truth is not None:
+        needed = truth(work.save("recall", exact_nearest(sample, base, key, threshold, k), RANKED))
+        order = np.argsort(values(sample, "node"))
+        needed = replace(needed, a=order[np.searchsorted(values(sample, "node"), needed.a, sorter=order)])
+
+        def tally(table: pa.Table) -> np.ndarray:
+            nodes = values(table, "node")
+            here, order = needed.take(np.isin(needed.b, nodes)), np.argsort(nodes)
+            here = replace(here, b=order[np.searchsorted(nodes, here.b, sorter=order)])
+            return nb.tally_pairs(
+                as_rows(sample, key), as_rows(table, key), here, shipped.get().layout, mutual=False
+            )
+
+        chosen = work.remember(
+            "recall", lambda _: asdict(nb.choose_cross_plan(_tallied(base, key, len(sample), tally)))
+        )
+        plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
+
+    def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
+        for guests in visitors:
+            best = nb.Nearest(len(guests), k, threshold)
+            buckets.improve(best, unpacked(guests), *_visits(guests))
+            yield _named(best.pairs(), guests, homes)
+
+    width = work.sizing.width(max(queries.rows, base.rows))
+    send = partial(_sent, key=key, routing=shipped, probes=plan.probes if plan else 0, width=width)
+    sent = send(base, lives=True, visits=False).unionByName(send(queries, lives=False, visits=True))
+    return best_of_each(
+        _in_blocks(sent, width, search, _STREAMED_BYTES * 16 // (16 + k)).to_frame("a b score"), k
+    ), plan
+
+
+def exact_nearest(sample: pa.Table, base: Table, key: str, threshold: float, k: int) -> DataFrame:
+    """For a few queries, which go to every part of `base`. Each pair has the `guard` key of its `b`."""
+
+    def search(batches: Batches) -> Iterator[Columns]:
+        for table in in_tables(batches, _STREAMED_BYTES) if len(sample) else ():
+            table = table.sort_by("node")  # Of two equal matches the earlier wins.
+            pairs = nb.exact_nearest(as_rows(sample, key), as_rows(table, key), threshold, k)
+            yield {**_named(pairs, sample, table), "guard": values(table, "guard")[pairs.b]}
+
+    return best_of_each(
+        base.scan("hash grp guard key vector node").map(search).to_frame("a b score guard"), k
     )
 
 
-def _route(nodes: Nodes, probes: int, part: int, _: Inbox) -> Iterator[Mail]:
-    return Routing.load(nodes.work).send(
-        nodes.with_vectors(part), probes, nodes.width, lives=True, visits=True
-    )
+def best_of_each(pairs: DataFrame, k: int, order: str = "score DESC") -> DataFrame:
+    """The `k` best pairs of each `a`, with their `place` from 0, as in `Pairs.best`."""
+    numbered = pairs.withColumn("place", F.expr(f"row_number() OVER (PARTITION BY a ORDER BY {order}, b)"))
+    return numbered.where(f"place <= {k}").withColumn("place", F.expr("bigint(place - 1)"))
 
 
-def _join(threshold: float, limit: int, width: int, _: int, inbox: Inbox) -> Iterator[Mail]:
-    homes = inbox.read("homes")
-    buckets, residents = _buckets_of(homes), values(homes, "node")
-    found, counted = [], []
-    for guests in chain([homes], inbox.stream("visitors", VISITOR_BYTES)):
-        nodes, counts = values(guests, "node"), np.zeros(len(guests), np.int32)
-        pairs = buckets.within(unpacked(guests), *_visits_of(guests), threshold, limit, counts)
-        found.append(beside(a=nodes[pairs.a], b=residents[pairs.b], score=pairs.score))
-        counted.append(beside(node=nodes, count=counts).filter(counts > 0))
-        visited = residents[np.unique(pairs.b)]
-        counted.append(beside(node=visited, count=np.zeros(len(visited), np.int32)))
-    yield from send_home("pairs", pa.concat_tables(found).combine_chunks(), "a", width)
-    yield from send_home("counts", pa.concat_tables(counted).combine_chunks(), "node", width)
+def _prepare(
+    queries: Table, base: Table, key: str, exact: bool, sampled: int | None, work: Work
+) -> tuple[Routing, pa.Table]:
+    routing, size = fit_routing(base, key, exact, work), sampled or nb.sample_size(queries.rows, base.rows)
+    return routing, sample_of("recall", queries, f"hash {key} vector node", size, work)
 
 
-def _save_pairs(nodes: Nodes, limit: int, part: int, inbox: Inbox) -> Iterator[Mail]:
-    counts = inbox.read("counts")
-    places = place_of(values(counts, "node"))
-    is_dense = np.bincount(places, values(counts, "count"), nodes.counts[part]) > limit
-    kept = (each.filter(~is_dense[place_of(values(each, "a"))]) for each in inbox.stream("pairs"))
-    pairs, matched = pa.concat_tables(kept), np.unique(values(counts, "node"))
-    nodes.work.save("pairs", part, pairs)
-    nodes.work.save("matched", part, beside(node=matched, dense=is_dense[place_of(matched)]))
-    yield note(pairs=len(pairs), matched=len(matched), dense=int(is_dense.sum()))
+def _tallied(base: Table, key: str, sampled: int, tally: Callable[[pa.Table], np.ndarray]) -> np.ndarray:
+    """The sum of the tallies of all parts."""
+
+    tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, _STREAMED_BYTES))
+    shape = sampled, len(PROBE_STEPS) + 1
+    return summed(tables.each(tally), shape) if sampled else np.zeros(shape, np.int64)
 
 
-def _route_across(
-    queries: Nodes, base: Nodes, probes: int, width: int, task: int, _: Inbox
-) -> Iterator[Mail]:
-    routing, part = Routing.load(base.work), task - queries.width
-    if task < queries.width:
-        return routing.send(queries.with_vectors(task), probes, width, lives=False, visits=True)
-    table = beside(base.with_vectors(part), base.texts(part).select(["rank", "id", "text"]))
-    return routing.send(table, probes, width, lives=True, visits=False)
+def _sent(
+    texts: Table, key: str, routing: Shipped[Routing], probes: int, width: int, **roles: bool
+) -> DataFrame:
+    def send(batches: Batches) -> Iterator[Columns]:
+        for table in in_tables(batches, _STREAMED_BYTES):
+            yield from routing.get().send(table, key, probes, width, **roles)
+
+    return texts.scan(f"node {key} vector").map(send).to_frame(_SENT)
 
 
-def _join_across(threshold: float, width: int, _: int, inbox: Inbox) -> Iterator[Mail]:
-    # Of two equal matches the earlier row wins.
-    homes = inbox.read("homes").sort_by("rank")
-    buckets, names = _buckets_of(homes), homes.select(["rank", "id", "text"])
-    for guests in inbox.stream("visitors", VISITOR_BYTES):
-        nearest = Nearest(len(guests), 1, threshold)
-        buckets.improve(nearest, unpacked(guests), *_visits_of(guests))
-        best = nearest.pairs()
-        leaks = beside(names.take(best.b), node=values(guests, "node")[best.a], score=best.score)
-        yield from send_home("leaks", leaks, "node", width)
+def _in_blocks(sent: DataFrame, width: int, search: Search, streamed: int = _STREAMED_BYTES) -> Plan:
+    def run(batches: Batches) -> Iterator[Columns]:
+        for _, block in runs(batches, "block"):
+            roles = runs(block, "visitor")
+            is_visitor, rows = next(roles)
+            if not is_visitor:
+                homes = next(in_tables(rows)).sort_by("node")
+                labels = nb.bucket_labels(unsigned(homes, "key"), unpacked(homes, "route", np.int32)[:, 0])
+                buckets = nb.Buckets.group(unpacked(homes), np.arange(len(homes)), labels)
+                visitors = in_tables(chain.from_iterable(rows for _, rows in roles), streamed)
+                yield from search(homes.drop_columns("vector"), buckets, visitors)
+
+    return by_block(sent, width, "visitor").map(run)
 
 
-def _save_leaks(queries: Nodes, part: int, inbox: Inbox) -> Sequence[Mail]:
-    queries.work.save("leaks", part, best_of_each(inbox.read("leaks"), "node", "rank"))
-    return ()
+def _visits(guests: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+    """Whole routes: visits to the buckets of other blocks find nothing here."""
+    return nb.visits(unsigned(guests, "key"), unpacked(guests, "route", np.int32))
 
 
-def _buckets_of(homes: pa.Table) -> Buckets:
-    labels = bucket_labels(values(homes, "key"), unpacked(homes, "route", np.int32)[:, 0])
-    return Buckets.group(unpacked(homes), np.arange(len(homes)), labels)
-
-
-def _visits_of(guests: pa.Table) -> tuple[np.ndarray, np.ndarray]:
-    """Whole routes: visits to the buckets of other tasks find nothing here."""
-    return visits(values(guests, "key"), unpacked(guests, "route", np.int32))
+def _named(pairs: nb.Pairs, queries: Batch, base: Batch) -> Columns:
+    return {"a": values(queries, "node")[pairs.a], "b": values(base, "node")[pairs.b], "score": pairs.score}

@@ -1,165 +1,202 @@
-"""Both linkages on the cluster: each component is linked in one task, by the local engine's function."""
+"""The link stage: each component is linked in one task, by the local engine's function."""
 
-import itertools
 import math
 import tempfile
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from functools import partial
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial, reduce
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
-from sts_encoder.neighbours import Join, Pairs, Plan, Rows
-from sts_encoder.pipeline.decisions import EXACT, NEAR, pairs_table
-from sts_encoder.pipeline.linkage import Links, deciding_pairs, link
-from sts_encoder.spark.cluster import Cluster, Sizing, Step
-from sts_encoder.spark.components import label_components, labels_after
-from sts_encoder.spark.mail import (
-    Inbox,
-    Mail,
-    array,
-    beside,
-    note,
-    place_of,
-    scatter,
-    send_home,
-    spread,
-    unpacked,
-    values,
-)
-from sts_encoder.spark.nodes import Nodes
-from sts_encoder.spark.parts import PartedTable, PartWriter
+from sts_encoder.match.verdicts import BOUND
+from sts_encoder.pipeline import slider
+from sts_encoder.pipeline.context import Context
+from sts_encoder.pipeline.dense import Dense
+from sts_encoder.pipeline.linkage import link_matches
+from sts_encoder.pipeline.memory import Budget
+from sts_encoder.pipeline.settings import Settings
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.vectors import score_pairs
+from sts_encoder.pipeline.verify import Matches
+from sts_encoder.progress import Progress
+from sts_encoder.spark.cluster import Batches, by_block, in_tables, runs
+from sts_encoder.spark.collapse import Judges
+from sts_encoder.spark.columns import Batch, Columns, array, unpacked, unsigned, values
+from sts_encoder.spark.components import label_components
+from sts_encoder.spark.engine import Judged, SparkEngine
+from sts_encoder.spark.join import best_of_each
+from sts_encoder.spark.shipping import Shipped
+from sts_encoder.spark.work import Table
 
-
-@dataclass(frozen=True)
-class Linker:
-    """Saves `verdicts` by part, for the nodes that share a cluster, and writes the table of `pairs`."""
-
-    nodes: Nodes
-    linkage: str
-    threshold: float
-    plan: Plan
-    sizing: Sizing
-    pairs: PartedTable
-
-    def run(
-        self, found: dict[str, int], text_bytes: float, dimensions: int, cluster: Cluster
-    ) -> dict[str, int]:
-        """`found` is what the join counted. Returns the numbers of `pairs` and of `escaped` cells."""
-        links, limit = found["pairs"] + found["dense"], self.sizing.pairs_per_task
-        vectors = found["matched" if self.linkage == "connected" else "dense"]
-        size = found["matched"] * text_bytes + vectors * 2 * dimensions
-        # Components are dealt out by hash, so aim at half of what a task can take.
-        load = max(links / limit, size / self.sizing.bytes_per_task)
-        width = 1 if load <= 1 else math.ceil(2 * load)
-        rounds = label_components(self.nodes, links, limit, cluster) if width > 1 else 0
-        notes = cluster.run(
-            Step(self.nodes.width, partial(self._send, rounds, width)),
-            Step(width, self._link),
-            Step(self.nodes.width, self._save),
-        ).notes()
-        return {name: sum(each[name] for each in notes) for name in ("pairs", "escaped")}
-
-    def _send(self, rounds: int, width: int, part: int, _: Inbox) -> Iterator[Mail]:
-        matched, pairs = (self.nodes.work.load(name, part) for name in ("matched", "pairs"))
-        names, tasks = values(matched, "node"), spread(labels_after(rounds, self.nodes, part), width)
-        table = beside(self.nodes.texts(part), self.nodes.keys(part)).drop_columns(["group", "guard"])
-        yield from scatter("nodes", beside(table.take(place_of(names)), matched), tasks, width)
-        yield from scatter("pairs", pairs, tasks[np.searchsorted(names, values(pairs, "a"))], width)
-        needed = values(matched, "dense") | (self.linkage == "connected")
-        if needed.any():
-            vectors = self.nodes.with_vectors(part).select(["node", "vector"])
-            yield from scatter("vectors", vectors, tasks[needed], width, place_of(names[needed]))
-
-    def _link(self, task: int, inbox: Inbox) -> Iterator[Mail]:
-        graph = _Graph(inbox)
-        schema = pairs_table(graph.ids, Pairs.concat([])).schema
-        with self.pairs.part(task, schema) as writer:
-            links, count = self._link_in_rounds(graph, writer)
-        yield from send_home("verdicts", _verdicts(graph.nodes, links), "node", self.nodes.width)
-        yield note(pairs=count, escaped=writer.escaped_cells)
-
-    def _link_in_rounds(self, graph: "_Graph", writer: PartWriter) -> tuple[Links, int]:
-        """Takes the pairs in keep order, as many at a time as fit, and carries on only those that decided."""
-        rows, is_dense = graph.rows(), values(graph.nodes, "dense")
-        deciding, count = Pairs.concat([]), 0
-        for stop, listed in graph.rounds(self.sizing.pairs_per_task):
-            writer.write(pairs_table(graph.ids, listed))
-            count += len(listed)
-            join = Join(Pairs.concat([deciding, listed]), np.flatnonzero(is_dense[:stop]), self.plan)
-            pairs = deciding_pairs(rows, join, self.linkage, self.threshold)
-            links = link(len(rows), pairs, self.linkage)
-            removed = np.flatnonzero(links.keeper != np.arange(len(rows)))
-            deciding = Pairs(links.via[removed], removed, links.score[removed])
-        unlisted = pairs.take(is_dense[pairs.a] & is_dense[pairs.b])
-        writer.write(pairs_table(graph.ids, unlisted))
-        return links.scored_against_keepers(rows.vectors), count + len(unlisted)
-
-    def _save(self, part: int, inbox: Inbox) -> Sequence[Mail]:
-        self.nodes.work.save("verdicts", part, inbox.read("verdicts"))
-        return [note(**each) for each in inbox.notes()]
+# A row of `kind` NODE gives the fate of a text that is not alone, and the `size` of its cluster in rows.
+# PAIR and SPARE are pairs of a `kept_id` and an `id`. At stop `node`, SLIDER spares `size` more rows.
+LINKED = "kind node keeper id kept_id via_id reference_id match_text score strength size"
+NODE, PAIR, SPARE, SLIDER, _VECTOR, _DOCUMENT = range(6)
 
 
-class _Graph:
-    """Some whole components, with `nodes` numbered in keep order. Pairs and vectors stay on disk."""
+def link_components(engine: SparkEngine, judged: Judged) -> Table:
+    work, texts, among, leaks = engine.work, judged.texts.table, judged.among, judged.with_kept
+    crowded = among and among.crowded
+    pairs, dense = among.pairs.table.rows if among else 0, crowded.table.rows if crowded else 0
+    # Those with copies, matches or a reference's match, which is at most so many.
+    count = judged.texts.distinct.shared.rows + 2 * pairs + dense + (leaks.table.rows if leaks else 0)
+    if not count:
+        return work.put("cluster", [], LINKED)
+    edges = among.pairs.frame().drop("place") if among else None
+    members = [judged.texts.distinct.shared.select("node")] if among else []
+    members += [edges.selectExpr("explode(array(a, b)) AS node")] if edges else []
+    members += [leaks.frame().selectExpr("a AS node")] if leaks else []
+    members += [crowded.table.select("node").withColumn("dense", F.lit(True))] if crowded else []
+    involved = _stacked([*members, work.session.range(0).selectExpr("id AS node", "true AS dense")])
+    involved = involved.groupBy("node").agg(F.expr("coalesce(bool_or(dense), false) AS dense"))
 
-    def __init__(self, inbox: Inbox) -> None:
-        table = inbox.read("nodes")
-        order = np.argsort(values(table, "rank"))
-        self._inbox, self._names, self._numbers = inbox, values(table, "node"), np.argsort(order)
-        self.nodes = table.take(order)
-        self.ids = array(self.nodes, "id")
+    load = max(
+        pairs / work.sizing.pairs_per_task,
+        min(count / texts.rows, 1) * texts.size / work.sizing.bytes_per_task,
+    )
+    width = 1 if load <= 1 else math.ceil(2 * load)  # Components are dealt out by hash, so aim at half.
+    if width > 1 and edges is not None:
+        # Pairs of dense texts are not listed, so all those of one key are tied to a hub, which is negative.
+        hubs = (
+            [crowded.table.select("node key").selectExpr("node AS a", "~shiftrightunsigned(key, 1) AS b")]
+            if crowded
+            else []
+        )
+        involved = involved.join(
+            label_components(_stacked([edges.select("a", "b"), *hubs]), work), "node", "left"
+        )
+    label = "coalesce(label, node)" if width > 1 and edges is not None else "node"
+    involved = involved.selectExpr("node", "dense", f"int(pmod(xxhash64({label}), {width})) AS block")
 
-    def rows(self) -> Rows:
-        """With the vectors that were sent, and zeros that take no room for the others."""
-        vectors = None
-        for table in self._inbox.stream("vectors") if "vectors" in self._inbox else ():
-            sent = unpacked(table)
-            if vectors is None:
-                with tempfile.TemporaryFile() as file:
-                    vectors = np.memmap(file, np.float16, "w+", shape=(len(self.nodes) + 1, sent.shape[1]))[
-                        :-1
-                    ]
-            vectors[self._number(table, "node")] = sent
-        filled = np.zeros((len(self.nodes), 1), np.float16) if vectors is None else vectors
-        return Rows(filled, values(self.nodes, "key"), values(self.nodes, "hash"))
-
-    def rounds(self, limit: int) -> Iterator[tuple[int, Pairs]]:
-        """At least one round: a node's number, and the further pairs that end before it."""
-        ending = np.zeros(len(self.nodes), np.int64)
-        for pairs in self._pairs():
-            ending += np.bincount(pairs.b, minlength=len(ending))
-        cuts = np.flatnonzero(np.diff(ending.cumsum() // limit)) + 1
-        for start, stop in itertools.pairwise([0, *cuts, len(ending)]):
-            chosen = (pairs.take((start <= pairs.b) & (pairs.b < stop)) for pairs in self._pairs())
-            yield stop, Pairs.concat(chosen).undirected()
-
-    def _pairs(self) -> Iterator[Pairs]:
-        for table in self._inbox.stream("pairs"):
-            a, b = self._number(table, "a"), self._number(table, "b")
-            yield Pairs(np.minimum(a, b), np.maximum(a, b), values(table, "score"))
-
-    def _number(self, table: pa.Table, column: str) -> np.ndarray:
-        # Each part sends its nodes in order, so they arrive sorted.
-        return self._numbers[np.searchsorted(self._names, values(table, column))]
+    nodes = texts.select("node id text copies hash grp guard").join(involved, "node")
+    if leaks is not None:
+        names = leaks.base.table.select("node id text").toDF("b", "reference_id", "match_text")
+        best = best_of_each(leaks.frame(), 1, f"strength = {BOUND} DESC, score DESC").join(names, "b")
+        nodes = nodes.join(
+            best.selectExpr("a AS node", "reference_id", "match_text", "score", "strength"), "node", "left"
+        )
+    sent = [nodes.withColumn("kind", F.lit(NODE))]
+    if edges is not None:
+        blocks = involved.select("node", "block")
+        own = edges.withColumnRenamed("a", "node")
+        sent.append(
+            (own.join(blocks, "node") if width > 1 else own.withColumn("block", F.lit(0))).withColumn(
+                "kind", F.lit(PAIR)
+            )
+        )
+    if dense or engine.settings.linkage == "connected":
+        needed = involved if engine.settings.linkage == "connected" else involved.where("dense")
+        vectors = texts.select("node vector").where("vector IS NOT NULL").join(needed, "node")
+        sent.append(vectors.withColumn("kind", F.lit(_VECTOR)))
+    if least := among and engine.settings.min_count:
+        found_in = judged.texts.distinct.labelled("document").select("node", "document").distinct()
+        place = F.expr("row_number() OVER (PARTITION BY node ORDER BY document)")
+        enough = found_in.withColumn("place", place).where(f"place <= {least}").drop("place")
+        sent.append(enough.join(involved, "node").withColumn("kind", F.lit(_DOCUMENT)))
+    task = partial(_link_blocks, engine.settings, engine.shipped(), leaks is not None)
+    return work.save("cluster", by_block(_stacked(sent), width, "kind").map(task), LINKED)
 
 
-def verdict_table(nodes: pa.Table, links: Links, chosen: np.ndarray) -> pa.Table:
-    """What becomes of the rows of the `chosen` nodes. `size` counts the rows of their cluster."""
-    keepers = links.keeper[chosen]
-    sizes = np.bincount(links.keeper, values(nodes, "copies"), len(nodes)).astype(np.int64)
-    return beside(
-        node=nodes["node"].take(chosen),
-        reason=np.where(keepers == chosen, EXACT, NEAR).astype(np.int8),
-        kept_row=nodes["row"].take(keepers),
-        kept_id=nodes["id"].take(keepers),
-        via_id=nodes["id"].take(links.via[chosen]),
-        match_text=nodes["text"].take(keepers),
-        score=links.score[chosen],
-        size=sizes[keepers],
+def _stacked(frames: list[DataFrame]) -> DataFrame:
+    return reduce(lambda one, other: one.unionByName(other, allowMissingColumns=True), frames)
+
+
+def _link_blocks(
+    settings: Settings, model: Shipped[Judges], has_reference: bool, batches: Batches
+) -> Iterator[Columns]:
+    for _, block in runs(batches, "block"):
+        with tempfile.TemporaryDirectory() as scratch:
+            (encoder, verifier, verdicts), budget = model.get(), Budget(None, Path(scratch))
+            context = Context(
+                settings, encoder, verifier, budget, Progress(), has_reference, verdicts=verdicts
+            )
+            yield from _link(context, runs(block, "kind"))
+
+
+def _link(context: Context, kinds: Iterator[tuple[int, Iterator[Batch]]]) -> Iterator[Columns]:
+    nodes = next(in_tables(next(kinds)[1])).sort_by("node")
+    names, ids, count = values(nodes, "node"), array(nodes, "id"), len(nodes)
+    source = TextStore([array(nodes, "text")], context.budget.scratch)
+    texts = TextSet(source, np.arange(count), unsigned(nodes, "hash"), np.zeros(count, np.uint64))
+    matches, found_in = [], []
+    for kind, batches in kinds:
+        for batch in batches:
+            places = np.searchsorted(names, values(batch, "node"))
+            if kind == PAIR:
+                others = np.searchsorted(names, values(batch, "b"))
+                matches.append(Matches(places, others, values(batch, "score"), values(batch, "strength")))
+                continue
+            if kind == _DOCUMENT:
+                found_in.append(pa.table({"text": places, "document": array(batch, "document")}))
+                continue
+            if texts.vectors is None:
+                # On disk, where those that were not sent take no room.
+                shape = (count, unpacked(batch).shape[1])
+                vectors = np.asarray(
+                    np.memmap(context.budget.scratch / "vectors", np.float16, "w+", shape=shape)
+                )
+                texts = replace(
+                    texts, groups=unsigned(nodes, "grp"), keys=unsigned(nodes, "guard"), vectors=vectors
+                )
+            vectors[places] = unpacked(batch)
+
+    dense, members = None, np.flatnonzero(values(nodes, "dense"))
+    if len(members):
+        check = (
+            context.checker(texts, texts)
+            if context.verifier.can_refuse or context.verdicts.can_refuse
+            else None
+        )
+        dense = Dense(texts.for_join(), members, context.settings, check)
+    leaked = (
+        np.flatnonzero(nodes["reference_id"].is_valid()) if context.has_reference else np.zeros(0, np.int64)
+    )
+    with_kept = (
+        Matches(leaked, leaked, *(values(nodes, name)[leaked] for name in ("score", "strength")))
+        if len(leaked)
+        else Matches.none()
+    )
+    linked = link_matches(
+        count,
+        Matches.concat(matches).undirected(),
+        context.settings.linkage,
+        lambda a, b: score_pairs(texts, a, texts, b, context),
+        dense,
+        with_kept,
+        context.has_reference,
     )
 
-
-def _verdicts(nodes: pa.Table, links: Links) -> pa.Table:
-    return verdict_table(nodes, links, np.flatnonzero(np.bincount(links.keeper)[links.keeper] > 1))
+    counted = linked, context.settings, context.verifier, values(nodes, "copies")
+    if found_in:
+        documents = pa.concat_tables(found_in)
+        spared = slider.sentences_spared(*counted, values(documents, "text"), documents["document"])
+    else:
+        spared = slider.rows_spared(*counted)
+    yield {"kind": SLIDER, "node": np.arange(len(spared)), "size": spared}
+    if len(leaked):
+        own = ["node", "reference_id", "match_text", "score", "strength"]
+        yield {"kind": NODE, **{name: nodes[name].take(leaked) for name in own}}
+    keeper, sizes = (
+        linked.links.keeper,
+        np.bincount(linked.links.keeper, values(nodes, "copies"), count).astype(np.int64),
+    )
+    sizes[leaked], strengths = 0, slider.match_strengths(linked)
+    for rows in np.array_split(shared := np.flatnonzero(sizes[keeper] > 1), 1 + len(shared) // 16384):
+        kept = keeper[rows]
+        yield {
+            **{"kind": NODE, "node": names[rows], "keeper": names[kept], "size": sizes[kept]},
+            **{"kept_id": ids.take(kept), "via_id": ids.take(linked.links.via[rows])},
+            **{
+                "match_text": source.take(kept),
+                "score": linked.links.score[rows],
+                "strength": strengths[rows],
+            },
+        }
+    for kind, pairs in [(PAIR, linked.pairs), (SPARE, linked.spare)]:
+        ends = {"kept_id": ids.take(pairs.a), "id": ids.take(pairs.b)}
+        yield {"kind": kind, **ends, "score": pairs.score, "strength": pairs.strength}

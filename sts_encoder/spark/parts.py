@@ -1,106 +1,121 @@
-"""Tables as tasks write them: folders with one part per task."""
+"""Users' tables as tasks write them: folders with one part per task."""
 
-import json
+import itertools
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
-from functools import partial
 
+import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
+from pyspark.sql import SparkSession
 
 from sts_encoder.errors import InputError
-from sts_encoder.io import Location, OutputFolder, Source, TableWriter
-from sts_encoder.io.listing import would_read
-from sts_encoder.io.locations import PathLike
+from sts_encoder.io import Location, Source, TableWriter, no_rows
+from sts_encoder.machine import map_on_threads
 from sts_encoder.progress import Progress
-from sts_encoder.spark.cluster import Cluster, Step
-from sts_encoder.spark.corpus import SplitCorpus
-from sts_encoder.spark.mail import Inbox, Mail, note
-from sts_encoder.spark.work import Work
+from sts_encoder.spark.cluster import Plan, task_number
+from sts_encoder.spark.columns import Batch, schema_of
+from sts_encoder.spark.hadoop import is_hadoop, literal_path, spark_path
+from sts_encoder.spark.session import SparkError
+from sts_encoder.spark.work import parts_of, require_shared
+from sts_encoder.store.remote import delete_file, touch, writing_file
 
-# Every reader passes over a name that starts with an underscore.
-TABLE_MARKER = "_table.json"
+_STARTED = "_started"
+
+# The number of parts by the path of their folder, and of the CSV cells that were `escaped`.
+Written = Counter[str]
+
+
+@dataclass(frozen=True)
+class Rewrite:
+    """Makes rows of some tables, by name, from a batch of the input, its row numbers and their marks.
+
+    It looks into the named `columns` alone. Marks are sorted by `row`, and have the columns `marks`.
+    """
+
+    apply: Callable[[pa.RecordBatch, np.ndarray, pa.Table], dict[str, Batch]]
+    columns: Sequence[str]
+    marks: str = ""
+
+    def of_nothing(self, schema: pa.Schema) -> dict[str, Batch]:
+        no_marks = schema_of(f"row {self.marks}").empty_table()
+        return self.apply(no_rows(schema), np.zeros(0, np.int64), no_marks)
 
 
 @dataclass(frozen=True)
 class PartedTable:
-    """`folders` maps each format in which the table is written to its folder in `work`."""
+    """`folders` maps each format in which the table is written to its folder."""
 
-    work: Work
-    folders: dict[str, str]
+    folders: dict[str, Location]
     raw_csv: bool = False
 
-    @contextmanager
-    def part(self, number: int, schema: pa.Schema) -> Iterator["PartWriter"]:
-        with ExitStack() as stack:
-            writers = []
-            for kind, folder in self.folders.items():
-                file = stack.enter_context(self.work.writing(f"{folder}/part-{number:06}.{kind}"))
-                writers.append(stack.enter_context(TableWriter(file, schema, kind, raw_csv=self.raw_csv)))
-            yield PartWriter(writers)
+    def __post_init__(self) -> None:
+        for kind, folder in self.folders.items():
+            if kind != "parquet" and is_hadoop(folder):
+                raise InputError(f"only Parquet is written through Spark's own connectors: leave out {kind}")
 
-    def write(self, number: int, schema: pa.Schema, batches: Iterable[pa.Table | pa.RecordBatch]) -> int:
-        """Returns the number of CSV cells that were escaped."""
-        with self.part(number, schema) as writer:
-            for batch in batches:
-                writer.write(batch)
-        return writer.escaped_cells
+    def begin(self) -> None:
+        for folder in self.folders.values():
+            touch(folder / _STARTED)
 
+    def write(self, plan: Plan, schema: pa.Schema) -> Written:
+        """A part for each partition."""
+        if any(map(is_hadoop, self.folders.values())):
+            plan.to_frame(schema).write.parquet(spark_path(self.folders["parquet"]))
+            return Written()
+        self.begin()
 
-@dataclass(frozen=True)
-class PartWriter:
-    writers: Sequence[TableWriter]
+        def write(number: int, batches: Iterable[Batch]) -> Written:
+            every = itertools.chain([no_rows(schema)], (each.cast(schema) for each in batches))
+            return write_parts({"": self}, number, ({"": each} for each in every))
 
-    def write(self, rows: pa.Table | pa.RecordBatch) -> None:
-        for writer in self.writers:
-            writer.write(rows)
+        return added(plan.gather(lambda batches: write(task_number(), batches))) or write(0, [])
 
-    @property
-    def escaped_cells(self) -> int:
-        return sum(writer.escaped_cells for writer in self.writers)
-
-
-class TableFolder:
-    """The output of a job whose result is one table: Spark's counterpart of `TableFile`."""
-
-    def __init__(
-        self,
-        path: PathLike,
-        kind: str,
-        *,
-        raw_csv: bool = False,
-        overwrite: bool,
-        inputs: Sequence[PathLike | None],
-    ) -> None:
-        self._folder = OutputFolder(path, marker=TABLE_MARKER, overwrite=overwrite, inputs=inputs)
-        self.location, self._kind, self._raw_csv = self._folder.location, kind, raw_csv
-        for place in map(Location.of, filter(None, inputs)):
-            if would_read(place, self.location / f"part-0.{kind}"):
-                raise InputError(
-                    f"{self.location} lies in the input {place}, where the next run would read it: "
-                    "choose an --output outside it"
+    def check(self, session: SparkSession, written: Written, rows: int | None) -> None:
+        """Fails unless all parts that tasks wrote are there, and their footers add up to `rows`."""
+        for kind, folder in self.folders.items():
+            delete_file(folder / _STARTED)
+            parts = parts_of(folder)
+            is_whole = len(parts) == written.get(folder.path, len(parts) or 1)
+            if is_whole and kind == "parquet" and rows is not None:
+                is_whole = rows == (
+                    session.read.parquet(literal_path(folder)).count()
+                    if is_hadoop(folder)
+                    else sum(map_on_threads(_rows_in, (folder / name for name in parts)))
                 )
+            if not is_whole:
+                raise SparkError(f"the parts of {folder.name} do not hold its rows, so nothing was published")
 
-    def write(
-        self,
-        corpus: SplitCorpus,
-        answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table],
-        schema: pa.Schema,
-        cluster: Cluster,
-        work: Work,
-    ) -> int:
-        """Stages what `answer` gives for each batch of texts and ids. Returns the CSV cells escaped."""
-        table = PartedTable(work, {self._kind: "output"}, self._raw_csv)
-        step = Step(len(corpus), partial(_write_answers, corpus, answer, schema, table))
-        return sum(each["escaped"] for each in cluster.run(step).notes())
 
-    def publish(self, source: Source, work: Work, progress: Progress) -> None:
-        save_rejects(source, work, "output/_rejects.csv")
-        if source.rejects.num_rows:
-            progress.warn(f"the skipped rows are in {self.location / '_rejects.csv'}")
-        with work.writing(f"output/{TABLE_MARKER}") as file:
-            file.write_text(json.dumps({"format": "sts-encoder/table", "format_version": 1}))
-        self._folder.publish(work.place("output"))
+def write_parts(tables: dict[str, PartedTable], number: int, batches: Iterator[dict[str, Batch]]) -> Written:
+    """The first of the `batches` gives the schemas."""
+    first, writers, written = next(batches), [], Written()
+    with ExitStack() as stack:
+        for name, table in tables.items():
+            for kind, folder in table.folders.items():
+                require_shared(folder)
+                file = stack.enter_context(writing_file(folder / f"part-{number:06}.{kind}"))
+                writer = TableWriter(file, first[name].schema, kind, raw_csv=table.raw_csv)
+                writers.append((name, stack.enter_context(writer)))
+                written[folder.path] += 1
+        for batch in batches:
+            for name, writer in writers:
+                writer.write(batch[name])
+    return written + Written(escaped=sum(writer.escaped_cells for _, writer in writers))
+
+
+def added(counts: Iterable[Written]) -> Written:
+    return sum(counts, Written())
+
+
+def _rows_in(file: Location) -> int:
+    try:
+        with file.open() as stream:
+            return int(pq.read_metadata(stream).num_rows)
+    except pa.ArrowInvalid:
+        raise SparkError(f"{file} is cut short, so nothing was published") from None
 
 
 def warn_of_escapes(cells: int, progress: Progress) -> None:
@@ -108,25 +123,7 @@ def warn_of_escapes(cells: int, progress: Progress) -> None:
         progress.warn(f"{cells:,} CSV cells got a leading ' so that no spreadsheet runs them; see --raw-csv")
 
 
-def save_rejects(source: Source, work: Work, name: str) -> None:
+def save_rejects(source: Source, file: Location) -> None:
     if source.rejects.num_rows:
-        with work.writing(name) as file:
-            source.save_rejects(file)
-
-
-def _write_answers(
-    corpus: SplitCorpus,
-    answer: Callable[[pa.Array, pa.Array], pa.RecordBatch | pa.Table],
-    schema: pa.Schema,
-    table: PartedTable,
-    split: int,
-    _: Inbox,
-) -> Iterator[Mail]:
-    steps = (step for texts, ids in corpus.texts(split) for step in in_steps(texts, ids))
-    yield note(escaped=table.write(split, schema, (answer(*step) for step in steps)))
-
-
-def in_steps(texts: pa.Array, ids: pa.Array, rows: int = 8192) -> Iterator[tuple[pa.Array, pa.Array]]:
-    """A vector or a list of results is far larger than its text."""
-    for start in range(0, len(texts), rows):
-        yield texts.slice(start, rows), ids.slice(start, rows)
+        with writing_file(file) as path:
+            source.save_rejects(path)

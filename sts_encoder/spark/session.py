@@ -1,6 +1,7 @@
 """Finding Java and Spark, starting a session, and saying in one line why a job failed."""
 
 import os
+import re
 import shutil
 import sys
 from collections.abc import Iterator
@@ -33,7 +34,7 @@ def require_spark() -> None:
     # Under spark-submit the JVM is there already.
     if "PYSPARK_GATEWAY_PORT" not in os.environ and not shutil.which(java):
         raise InputError(
-            f"Spark needs Java 17 or later, and there is none {where}: "
+            f"Spark needs Java 17, and there is none {where}: "
             "install it, as with apt install openjdk-17-jre-headless or brew install openjdk@17, "
             "or point JAVA_HOME at it"
         )
@@ -41,19 +42,21 @@ def require_spark() -> None:
 
 def active_session() -> "SparkSession":
     """The caller's session, or spark-submit's, or else a new one. Their settings win over conf/spark.conf."""
-    require_spark()
-    from pyspark import SparkConf, SparkContext
-    from pyspark.sql import DataFrame, SparkSession
+    require_extra("spark", "Spark", "pyspark", "pandas")
+    from pyspark.sql import SparkSession
 
-    if not hasattr(DataFrame, "repartitionById"):
-        raise InputError("this Spark is too old: install pyspark 4.1 or later")
     if session := SparkSession.getActiveSession():
         return session
+    if "SPARK_REMOTE" in os.environ:
+        return SparkSession.builder.getOrCreate()
+    require_spark()
+    from pyspark import SparkConf, SparkContext
+
     os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
     # Until the JVM runs, a SparkConf cannot see what spark-submit or spark-defaults.conf has set.
     SparkContext._ensure_initialized(conf=SparkConf().set("spark.ui.showConsoleProgress", "false"))
     settings = SparkConf()
-    for key, value in _default_settings():
+    for key, value in settings_in(bundled("conf/spark.conf")):
         settings.setIfMissing(key, value)
     with spark_failures():
         return SparkSession.builder.config(conf=settings).getOrCreate()
@@ -61,21 +64,26 @@ def active_session() -> "SparkSession":
 
 @contextmanager
 def spark_failures() -> Iterator[None]:
-    from py4j.protocol import Py4JError
-    from pyspark.errors import PySparkException, PythonException
-
+    """Turns Spark's stack traces into one line."""
     try:
         yield
-    except PythonException as error:
-        cause = next(line for line in reversed(str(error).splitlines()) if line[:1].isalpha())
-        raise SparkError(f"a Spark task failed: {cause[:300]}") from error
-    except (Py4JError, PySparkException) as error:
-        cause = str(getattr(error, "java_exception", error)).strip().partition("\n")[0]
-        raise SparkError(f"Spark failed: {cause[:500]}") from error
+    except Exception as error:
+        # By name, since a Spark Connect client need not have py4j, nor a classic one gRPC.
+        if type(error).__module__.partition(".")[0] not in ("pyspark", "py4j"):
+            raise
+        trace = str(error)
+        if refusal := re.search(r"^\s*sts_encoder\.errors\.InputError: (.*)", trace, re.MULTILINE):
+            raise InputError(refusal[1]) from None
+        python_trace = trace.partition("Traceback (most recent call last)")[2].partition("\tat ")[0]
+        if causes := re.findall(r"^[\w.]+(?:Error|Exception)\b.*", python_trace, re.MULTILINE):
+            raise SparkError(f"a Spark task failed: {causes[-1][:300]}") from error
+        raise SparkError(f"Spark failed: {cause_of(error)}") from error
 
 
-def _default_settings() -> Iterator[tuple[str, str]]:
-    for line in bundled("conf/spark.conf").read_text().splitlines():
-        if line.strip() and not line.startswith("#"):
-            key, value = line.split(maxsplit=1)
-            yield key, value
+def cause_of(error: Exception) -> str:
+    return str(getattr(error, "java_exception", error)).strip().partition("\n")[0][:500]
+
+
+def settings_in(file: Path) -> list[tuple[str, str]]:
+    """Of a file like spark-defaults.conf."""
+    return re.findall(r"^[ \t]*([^#!\s=:][^\s=:]*)[ \t=:]+(.*?)\s*$", file.read_text(), re.MULTILINE)

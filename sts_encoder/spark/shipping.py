@@ -1,66 +1,119 @@
-"""Gets this package and a model to executors that cannot see the driver's disk."""
+"""Gets this package, models and cells to executors that cannot see the driver's disk."""
 
 import functools
 import hashlib
+import mmap
+import pickle
+import shutil
 import tempfile
+import weakref
 import zipfile
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any, Generic, TypeVar
 
-from sts_encoder.encoder import Encoder
-from sts_encoder.errors import InputError
+from pyspark import cloudpickle
+from pyspark.sql import SparkSession
+
 from sts_encoder.machine import cache_folder
 from sts_encoder.native import compiler
 from sts_encoder.spark.session import PACKAGE
 
-if TYPE_CHECKING:
-    from pyspark.sql import SparkSession
+Value = TypeVar("Value")
 
-_LEFT_OUT = {"__pycache__", "_bundled", "lib", "model", "training"}
-_shipped: set[tuple[str, str]] = set()
+_sent: weakref.WeakKeyDictionary[Any, set[str]] = weakref.WeakKeyDictionary()
 
 
 @dataclass(frozen=True)
-class ShippedModel:
-    name: str
+class Shipped(Generic[Value]):
+    """A value that executors fetch once. Its arrays are mapped, so a machine's workers share them."""
 
-    def load(self) -> Encoder:
-        """On an executor. Spark reuses its Python workers, and each loads a model once."""
-        return _load_model(self.name)
+    place: str
+    own: Value | None = None  # on the driver
 
+    def get(self) -> Value:
+        value: Value = self.own if self.own is not None else _load(self.place)
+        return value
 
-def ship_code(session: "SparkSession") -> None:
-    """The package with its compiled kernels, so executors need its dependencies but no compiler."""
-    if not hasattr(session, "_jsc"):
-        raise InputError("Spark Connect is not supported: use a classic session, or sts submit")
-    _ship_once(session, "sts-encoder-code.zip", _zip_package, session.sparkContext.addPyFile)
-
-
-def ship_model(session: "SparkSession", encoder: Encoder) -> ShippedModel:
-    def zip_model(archive: zipfile.ZipFile) -> None:
-        with tempfile.TemporaryDirectory() as folder:
-            encoder.save(folder)
-            for file in Path(folder).iterdir():
-                archive.write(file, file.name)
-
-    name = f"sts-encoder-model-{encoder.fingerprint}.zip"
-    _ship_once(session, name, zip_model, session.sparkContext.addArchive)
-    return ShippedModel(name)
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Shipped, (self.place,)
 
 
-def _ship_once(
-    session: "SparkSession", name: str, fill: Callable[[zipfile.ZipFile], None], add: Callable[[str], None]
-) -> None:
-    application = session.sparkContext.applicationId
-    if (application, name) not in _shipped:
-        file = Path(_outbox().name, name)
-        if not file.exists():
-            with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
-                fill(archive)
-        add(str(file))
-        _shipped.add((application, name))
+def ship(session: SparkSession, value: Value) -> Shipped[Value]:
+    buffers: list[pickle.PickleBuffer] = []
+    contents = [cloudpickle.dumps(value, 5, buffers.append), *(each.raw() for each in buffers)]
+    digest = hashlib.sha256()
+    for content in contents:
+        digest.update(content)
+    folder = Path(_outbox().name, f"sts-{digest.hexdigest()[:24]}")
+    if not folder.exists():
+        folder.mkdir()
+        for number, content in enumerate(contents):
+            (folder / str(number)).write_bytes(content)
+    return Shipped(
+        _send(session, folder.name, folder, lambda: {each.name: each for each in folder.iterdir()}), value
+    )
+
+
+def on_executors(session: SparkSession, function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    """`function` for a worker that may lack this package, or have another release of it.
+
+    The copy that it gets is whole, since the user's own UDFs in that worker will import it too.
+    """
+    place, payload = (
+        _send(session, f"sts-{code_digest()}", PACKAGE, _package_files),
+        cloudpickle.dumps(function),
+    )
+
+    def run(argument: Any) -> Any:
+        # Pickled by value, so it must name nothing of the package.
+        import importlib.util
+        import sys
+
+        from pyspark import SparkFiles
+
+        folder = Path(SparkFiles.get(place))
+        if getattr(sys.modules.get("sts_encoder"), "__path__", None) != [str(folder)]:
+            for name in [name for name in sys.modules if name.partition(".")[0] == "sts_encoder"]:
+                del sys.modules[name]
+            spec: Any = importlib.util.spec_from_file_location("sts_encoder", folder / "__init__.py")
+            sys.modules["sts_encoder"] = importlib.util.module_from_spec(spec)
+            spec.loader.exec_module(sys.modules["sts_encoder"])
+        return pickle.loads(payload)(argument)
+
+    return run
+
+
+def is_classic(session: SparkSession) -> bool:
+    """Whether this process holds the driver's JVM, which a Spark Connect client does not."""
+    return "connect" not in type(session).__module__
+
+
+@functools.cache
+def code_digest() -> str:
+    files = [file for file in sorted(PACKAGE.rglob("*")) if file.suffix in (".py", ".c", ".h", ".json")]
+    return hashlib.sha256(b"".join(file.read_bytes() for file in files)).hexdigest()[:24]
+
+
+def _send(session: SparkSession, name: str, folder: Path, files: Callable[[], dict[str, Path]]) -> str:
+    """Returns what `SparkFiles.get` turns into the folder. It leaves an absolute path as it is."""
+    if is_classic(session) and str(session.sparkContext.master).partition("[")[0] == "local":
+        return str(folder)
+    sent = _sent.setdefault(session.sparkContext if is_classic(session) else session, set())
+    if name not in sent:
+        archive = Path(_outbox().name, f"{name}.zip")
+        if not archive.exists():
+            with zipfile.ZipFile(archive.with_suffix(".part"), "w", strict_timestamps=False) as zipped:
+                for inner, file in files().items():
+                    zipped.write(file, inner)
+            shutil.move(archive.with_suffix(".part"), archive)
+        if is_classic(session):
+            session.sparkContext.addArchive(f"{archive}#{name}")
+        else:
+            session.addArtifacts(f"{archive}#{name}", archive=True)
+        sent.add(name)
+    return name
 
 
 @functools.cache
@@ -69,35 +122,29 @@ def _outbox() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="sts-spark-")
 
 
-@functools.cache
-def code_digest() -> str:
-    return hashlib.sha256(
-        b"".join(file.read_bytes() for file in _package_files() if file.is_file())
-    ).hexdigest()
+def _package_files() -> dict[str, Path]:
+    """With the compiled kernels, so that executors need no compiler."""
+    files = (file for file in PACKAGE.rglob("*") if file.is_file() and file.parent.name != "__pycache__")
+    return {file.relative_to(PACKAGE).as_posix(): file for file in files} | {
+        f"native/lib/{library.name}": library for library in _built_libraries()
+    }
 
 
-def _package_files() -> list[Path]:
-    return [
-        file for file in sorted(PACKAGE.rglob("*")) if not _LEFT_OUT & set(file.relative_to(PACKAGE).parts)
-    ]
-
-
-def _zip_package(archive: zipfile.ZipFile) -> None:
-    for file in _package_files():
-        archive.write(file, file.relative_to(PACKAGE.parent))
-    for library in _libraries():
-        archive.write(library, f"{PACKAGE.name}/native/lib/{library.name}")
-
-
-def _libraries() -> Iterator[Path]:
+def _built_libraries() -> Iterator[Path]:
     """An installed package has them all; a checkout builds them into the cache."""
-    if (PACKAGE / "_bundled").exists():
-        return (PACKAGE / "native" / "lib").glob("*.so")
-    return iter(compiler.compile_all(PACKAGE, cache_folder() / "kernels"))
+    if not (PACKAGE / "_bundled").exists():
+        yield from compiler.compile_all(PACKAGE, cache_folder() / "kernels")
 
 
-@functools.lru_cache(maxsize=2)
-def _load_model(name: str) -> Encoder:
+@functools.lru_cache(maxsize=4)
+def _load(place: str) -> Any:
     from pyspark import SparkFiles
 
-    return Encoder.load(SparkFiles.get(name))
+    def mapped(file: Path) -> Any:
+        with file.open("rb") as stream:
+            return (
+                mmap.mmap(stream.fileno(), 0, access=mmap.ACCESS_COPY) if file.stat().st_size else bytearray()
+            )
+
+    pickled, *buffers = sorted(Path(SparkFiles.get(place)).iterdir(), key=lambda file: int(file.name))
+    return pickle.loads(pickled.read_bytes(), buffers=map(mapped, buffers))

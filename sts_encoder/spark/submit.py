@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from sts_encoder.errors import InputError, require_extra
-from sts_encoder.spark.session import bundled
+from sts_encoder.spark.session import bundled, settings_in
 
 _ENVIRONMENT = "environment"
 
@@ -26,8 +26,14 @@ def submit_command(
     for setting in settings:
         if "=" not in setting:
             raise InputError(f"--conf is {setting!r}: write it as KEY=VALUE")
-    words = [str(_spark_home() / "bin" / "spark-submit"), *(["--master", master] if master else [])]
-    words += ["--properties-file", properties or str(bundled("conf/spark.conf")), "--load-spark-defaults"]
+    home = _spark_home()
+    words = [str(home / "bin" / "spark-submit"), *(["--master", master] if master else [])]
+    file = Path(properties or bundled("conf/spark.conf"))
+    if any((home / "jars").glob("spark-core_*-3.*")):
+        # Spark 3 reads a properties file only in place of the cluster's spark-defaults.conf.
+        settings = [*(f"{key}={value}" for key, value in settings_in(file)), *settings]
+    else:
+        words += ["--properties-file", str(file), "--load-spark-defaults"]
     python = os.environ.get("PYSPARK_PYTHON", sys.executable)
     if environment is not None:
         words += ["--archives", f"{environment}#{_ENVIRONMENT}"]

@@ -1,27 +1,44 @@
 """The jobs that answer each row by itself: `embed` and `search`."""
 
 import functools
-from collections.abc import Sequence
+import json
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
+import numpy as np
 import pyarrow as pa
+from pyspark.sql import DataFrame
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.encoder.embeddings import embedding_batch, embedding_schema
+from sts_encoder.encoder.embeddings import embedding_batch
 from sts_encoder.errors import InputError
-from sts_encoder.io import Corpus, Location, ReadOptions, format_of
-from sts_encoder.io.columns import DEFAULT_ID_COLUMN, wanted_text_columns
+from sts_encoder.io import Corpus, Location, OutputFolder, ReadOptions, Source, TextColumns, format_of
+from sts_encoder.io.columns import DEFAULT_ID_COLUMN
+from sts_encoder.io.listing import would_read
+from sts_encoder.io.parts import table_part
 from sts_encoder.progress import Progress
 from sts_encoder.search import Index
 from sts_encoder.search.index import check_limits
 from sts_encoder.search.queries import open_queries
-from sts_encoder.spark.cluster import Cluster
-from sts_encoder.spark.corpus import SplitCorpus, check_ids
-from sts_encoder.spark.inputs import Input, open_input
-from sts_encoder.spark.parts import TableFolder, warn_of_escapes
-from sts_encoder.spark.shipping import ShippedModel
-from sts_encoder.spark.work import work_folder
+from sts_encoder.spark.catalog import arrow_schema, to_python
+from sts_encoder.spark.columns import Batch
+from sts_encoder.spark.corpus import Fields, Given, Rows, without_rows
+from sts_encoder.spark.hadoop import output_place
+from sts_encoder.spark.parts import PartedTable, Rewrite, save_rejects, warn_of_escapes
+from sts_encoder.spark.session import active_session, spark_failures
+from sts_encoder.spark.shipping import Shipped, ship
+from sts_encoder.spark.work import Work, work_folder
+from sts_encoder.store.remote import writing_file
 from sts_encoder.text.normalise import normalise
+
+# Every reader passes over a name that starts with an underscore.
+TABLE_MARKER = "_table.json"
+_STEP_ROWS = 8192  # A vector or a list of results is far larger than its text.
+
+Answer = Callable[[pa.Array, pa.Array], Batch]
 
 
 def embed_files(
@@ -29,33 +46,26 @@ def embed_files(
     output: str,
     progress: Progress,
     *,
-    text_column: Sequence[str],
-    id_column: str | None,
     model: str | None,
     overwrite: bool,
     reading: ReadOptions,
+    **columns: Any,
 ) -> str:
     """`sts embed`, into a folder of parts. Returns the line to print."""
     if format_of(output) not in (None, "parquet"):
         raise InputError(f"embeddings are written as Parquet: end --output with .parquet, not {output}")
-    table = TableFolder(output, "parquet", overwrite=overwrite, inputs=[data, model])
-    encoder, cluster = Encoder.load(model), Cluster()
-    given = Input.of(data, reading, [*wanted_text_columns(text_column), id_column or DEFAULT_ID_COLUMN])
-    with work_folder(table.location) as work:
-        opened = open_input(given, cluster, work, progress)
-        columns = Corpus.open(opened.without_rows(), text_column=text_column, id_column=id_column)
-        corpus = SplitCorpus.of(opened, columns, cluster.sizing())
-        check_ids(corpus, cluster, work, progress)
-        for texts, _ in corpus.texts(0):
-            if warning := encoder.language_warning(normalise(texts)):
-                progress.warn(warning)
-            break
+    encoder, expected = (
+        Encoder.load(model),
+        [*TextColumns.from_flags(columns["text_column"]).columns, columns["id_column"] or DEFAULT_ID_COLUMN],
+    )
+    with _answering(data, reading, expected, output, overwrite, [model], progress) as job:
+        fields = job.fields(Corpus.open(without_rows(job.rows), **columns))
+        first = next(job.rows.source.batches(fields.columns), None)
+        if first and (warning := encoder.language_warning(normalise(fields.text.of(first)))):
+            progress.warn(warning)
         with progress.stage("encode"):
-            answer = partial(embed_batch, cluster.ship(encoder))
-            table.write(corpus, answer, embedding_schema(corpus.id_type), cluster, work)
-        table.publish(opened.source, work, progress)
-    rows = opened.source.num_rows
-    return f"Wrote {rows:,} embeddings of {encoder.dimensions} dimensions to {table.location}"
+            job.write(fields, embedder(ship(job.work.session, encoder)), "parquet", rows=job.rows.num_rows)
+    return f"Wrote {job.rows.num_rows:,} embeddings of {encoder.dimensions} dimensions to {job.output}"
 
 
 def search_files(
@@ -65,49 +75,140 @@ def search_files(
     *,
     index_path: str,
     model: str | None,
-    k: int,
-    min_score: float,
-    exact: bool,
     text_column: Sequence[str],
     id_column: str | None,
     output_format: str | None,
     raw_csv: bool,
     overwrite: bool,
     reading: ReadOptions,
+    row_ids: bool = False,
+    role: Sequence[str] = (),
+    clean: Sequence[str] = (),
+    mask: Sequence[str] = (),
+    **limits: Any,
 ) -> str:
     """`sts search --queries`, into a folder of parts. Returns the line to print."""
-    check_limits(k, min_score)
-    kind, inputs = output_format or format_of(output) or "parquet", [queries, index_path, model]
-    table = TableFolder(output, kind, raw_csv=raw_csv, overwrite=overwrite, inputs=inputs)
-    index, cluster = Index.open(index_path, model=model), Cluster()
-    given = Input.of(queries, reading, [*(text_column or ("text", *index.manifest.text_columns)), "id"])
-    with work_folder(table.location) as work:
-        opened = open_input(given, cluster, work, progress)
-        columns = open_queries(index, opened.without_rows(), text_column, id_column, reading)
-        corpus = SplitCorpus.of(opened, columns, cluster.sizing())
-        check_ids(corpus, cluster, work, progress)
+    index = Index.open(index_path, model=model)
+    answer, expected = (
+        searcher(index, index_path, **limits),
+        [*(text_column or ("text", *index.manifest.text_columns)), "id"],
+    )
+    with _answering(queries, reading, expected, output, overwrite, [index_path, model], progress) as job:
+        fields = job.fields(
+            open_queries(
+                index,
+                without_rows(job.rows),
+                text_column,
+                id_column,
+                reading,
+                row_ids=row_ids,
+                role=role,
+                clean=clean,
+                mask=mask,
+            )
+        )
         with progress.stage("search"):
-            answer = search_batch(index, index_path, k=k, min_score=min_score, exact=exact)
-            escaped = table.write(corpus, answer, index.result_schema(corpus.id_type), cluster, work)
-        warn_of_escapes(escaped, progress)
-        table.publish(opened.source, work, progress)
-    return f"Wrote the best rows for {opened.source.num_rows:,} queries to {table.location}"
+            job.write(fields, answer, output_format or format_of(output) or "parquet", raw_csv)
+    return f"Wrote the best rows for {job.rows.num_rows:,} queries to {job.output}"
 
 
-def embed_batch(model: ShippedModel, texts: pa.Array, ids: pa.Array) -> pa.RecordBatch:
-    return embedding_batch(model.load(), ids, texts)
+def answer_frame(frame: DataFrame, open_corpus: Callable[[Source], Corpus], answer: Answer) -> DataFrame:
+    """Lazily. `open_corpus` chooses the columns, from a source without rows."""
+    name = "the DataFrame"
+    columns = open_corpus(Source(name, [table_part(name, arrow_schema(frame).empty_table())]))
+    if columns.id_column is None:
+        raise InputError("a DataFrame's rows have no numbers: name its column of ids with id_column")
+    fields = Fields(
+        columns.text, columns.id_column, columns.ids.type, (*columns.stored_text_columns, columns.id_column)
+    )
+    plan = to_python(frame, fields.columns).map(
+        lambda batches: (each for batch in batches for each in _answers(fields, answer, batch, np.zeros(0)))
+    )
+    return plan.to_frame(answer(pa.array([], pa.large_string()), columns.ids).schema)
 
 
-def search_batch(index: Index, path: str, *, k: int, min_score: float, exact: bool) -> partial[pa.Table]:
-    """A function of texts and ids for executors, which open the index at `path` like any other input."""
-    where = path if "://" in path else Location.of(path).path
-    return partial(_search, where, repr(index.manifest), k, min_score, exact)
+def embedder(model: Shipped[Encoder]) -> Answer:
+    return lambda texts, ids: embedding_batch(model.get(), ids, texts)
 
 
-def _search(
-    path: str, manifest: str, k: int, min_score: float, exact: bool, texts: pa.Array, ids: pa.Array
-) -> pa.Table:
-    return _open_index(path, manifest).search_many(texts, k, min_score=min_score, exact=exact, query_ids=ids)
+def searcher(index: Index, path: str, *, k: int, min_score: float, **more: Any) -> Answer:
+    """For executors, which open the index at `path` like any other input."""
+    check_limits(k, min_score)
+    where, manifest = path if "://" in path else Location.of(path).path, repr(index.manifest)
+    return lambda texts, ids: _open_index(where, manifest).search_many(
+        texts, k, min_score=min_score, query_ids=ids, cleaned=True, **more
+    )
+
+
+@dataclass(frozen=True)
+class _Answering:
+    rows: Rows
+    output: Location
+    work: Work
+
+    def fields(self, columns: Corpus) -> Fields:
+        fields = Fields.of(self.rows, columns)
+        if fields.id_column is not None:
+            fields.save_ids(self.rows, self.work)
+        return fields
+
+    def write(
+        self, fields: Fields, answer: Answer, kind: str, raw_csv: bool = False, rows: int | None = None
+    ) -> None:
+        table = PartedTable({kind: self.work.root / "output"}, raw_csv)
+        written = self.rows.write(
+            Rewrite(partial(_answer_batch, fields, answer), fields.columns), {"": table}
+        )
+        table.check(self.work.session, written, rows)
+        warn_of_escapes(written["escaped"], self.work.progress)
+
+
+@contextmanager
+def _answering(
+    data: str,
+    reading: ReadOptions,
+    expected: Sequence[str],
+    output: str,
+    overwrite: bool,
+    others: list[str | None],
+    progress: Progress,
+) -> Iterator[_Answering]:
+    """Opens the input, and publishes what the block wrote: Spark's counterpart of `TableFile`."""
+    with spark_failures():
+        given = Given.of(data, reading, expected, active_session)
+        place = output_place(active_session, output, given.files is None)
+        folder = OutputFolder(
+            place, marker=TABLE_MARKER, overwrite=overwrite, inputs=[given.protected(place), *others]
+        )
+    if given.files and (read := given.files.source.location) and would_read(read, place / "part-0.parquet"):
+        raise InputError(
+            f"{place} lies in the input {read}, where the next run would read it: "
+            "choose an --output outside it"
+        )
+    with work_folder(active_session(), place, progress) as work:
+        rows, built = given.open(work), work.root / "output"
+        yield _Answering(rows, place, work)
+        for warning in rows.source.warnings:
+            progress.warn(warning)
+        save_rejects(rows.source, built / "_rejects.csv")
+        if rows.source.rejects.num_rows:
+            progress.warn(f"the skipped rows are in {place / '_rejects.csv'}")
+        with writing_file(built / TABLE_MARKER) as file:
+            file.write_text(json.dumps({"format": "sts-encoder/table", "format_version": 1}))
+        folder.publish(built)
+
+
+def _answers(fields: Fields, answer: Answer, batch: Batch, numbers: np.ndarray) -> Iterator[pa.Table]:
+    """At least one."""
+    texts = fields.text.of(batch, ids := fields.ids(batch, numbers))
+    for start in range(0, len(batch) or 1, _STEP_ROWS):
+        yield pa.table(answer(texts.slice(start, _STEP_ROWS), ids.slice(start, _STEP_ROWS)))
+
+
+def _answer_batch(
+    fields: Fields, answer: Answer, batch: Batch, numbers: np.ndarray, _: object
+) -> dict[str, Batch]:
+    return {"": pa.concat_tables(_answers(fields, answer, batch, numbers))}
 
 
 @functools.lru_cache(maxsize=1)

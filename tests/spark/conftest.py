@@ -4,22 +4,29 @@ import sys
 import pytest
 
 from sts_encoder import InputError, dedup
-from sts_encoder.spark import dispatch, session
+from sts_encoder.spark import session
 
-pytest.register_assert_rewrite("tests.spark.serial")
+pytest.register_assert_rewrite("tests.spark.same")
+
+from tests.spark.same import assert_same  # noqa: E402
 
 # The quick compiler alone starts a JVM in half the time.
 JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
 
 
 @pytest.fixture(scope="session")
-def spark_environment():
+def spark_environment(tmp_path_factory):
     """Keeps every Spark process on loopback."""
     try:
         session.require_spark()
     except InputError as error:
         pytest.skip(str(error))
     options = ["--master", "local[2]", "--conf", "spark.ui.enabled=false"]
+    options += ["--conf", f"spark.sql.warehouse.dir={tmp_path_factory.mktemp('warehouse')}"]
+    options += ["--conf", "spark.sql.shuffle.partitions=4"]
+    # Compiling each query takes longer than running it on so few rows.
+    options += ["--conf", "spark.sql.codegen.wholeStage=false"]
+    options += ["--conf", "spark.sql.codegen.factoryMode=NO_CODEGEN"]
     options += ["--conf", "spark.driver.maxResultSize=32m", "pyspark-shell"]
     variables = {
         "SPARK_LOCAL_IP": "127.0.0.1",
@@ -46,18 +53,16 @@ def spark_session(spark_environment):
 def spark(spark_session):
     yield spark_session
     spark_session.conf.unset("spark.sts.rowsPerTask")
-    spark_session.conf.set("spark.sql.adaptive.enabled", "false")
 
 
 @pytest.fixture
-def serially(monkeypatch):
-    """`dedup` by the Spark engine's own tasks, run in this process, so that many cases cost little."""
+def both(spark):
+    """Runs both engines, in tasks of so many rows, and gives Spark's result once it is the local one."""
 
-    from tests.spark.serial import SerialCluster
+    def compare(data, rows_per_task=250_000, **flags):
+        spark.conf.set("spark.sts.rowsPerTask", str(rows_per_task))
+        ours = dedup(data, engine="spark", **flags)
+        assert_same(ours, dedup(data, **flags | {"output": None}))
+        return ours
 
-    def run(data, rows_per_task=25, **flags):
-        monkeypatch.setattr(dispatch, "Cluster", lambda: SerialCluster(rows_per_task))
-        monkeypatch.setattr(dispatch, "require_spark", lambda: None)
-        return dedup(data, engine="spark", **flags)
-
-    return run
+    return compare

@@ -12,7 +12,7 @@ from urllib.request import ProxyHandler, build_opener
 import psutil
 import pyspark
 
-from tests.io.test_s3 import HOST, free_ports
+from tests.store.servers import HOST, free_ports
 
 PATIENCE = 600
 

@@ -1,35 +1,22 @@
-"""The engine on real PySpark."""
+"""The jobs, states, stores and failures, on real Spark."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from pyarrow.fs import FileSelector
 
 from sts_encoder import Index, InputError, RunError, dedup
 from sts_encoder.cli import jobs
 from sts_encoder.io import Location, open_source
-from sts_encoder.spark.cluster import Cluster, Step
-from tests.io import test_s3
-from tests.pipeline.cases import Cases, numbered
-from tests.pipeline.oracle import random_corpus, threshold_for, write_embeddings
-from tests.spark.serial import assert_same
+from sts_encoder.pipeline import texts
+from tests.pipeline.cases import numbered
+from tests.spark.same import TEXTS, assert_same
+from tests.store.servers import put, started
 
-TEXTS = [
-    "Close my account",
-    "It is raining",
-    "close my  account",
-    None,
-    "Where is my parcel?",
-    "It is raining.",
-]
+pytest.importorskip("pyspark")
 
-uri = test_s3.uri
-
-
-class TestCasesOnSpark(Cases):
-    @pytest.fixture
-    def engine(self, spark):
-        return lambda data, **flags: dedup(data, engine="spark", **flags)
+from sts_encoder.spark import run
+from sts_encoder.spark.cluster import Sizing, numbered_tasks
+from sts_encoder.spark.session import spark_failures
 
 
 @pytest.fixture
@@ -47,47 +34,68 @@ def job(spark, monkeypatch, tmp_path):
     return run
 
 
-def test_many_parts_give_the_local_result(spark, encoder, tmp_path):
-    spark.conf.set("spark.sts.rowsPerTask", "60")
-    table, points = random_corpus(0)
-    flags = {"threshold": threshold_for(2), "keep": "max:votes", "linkage": "connected"}
-    flags["embeddings"] = write_embeddings(tmp_path / "v.parquet", encoder, table, points)
-    assert_same(dedup(table, engine="spark", **flags), dedup(table, **flags))
-
-
-def test_a_real_corpus_under_a_small_result_limit(spark, data_dir):
-    questions = data_dir / "corpora" / "questions.parquet"
-    assert spark.conf.get("spark.driver.maxResultSize") == "32m"
-    assert_same(dedup(questions, engine="spark"), dedup(questions))
-
-
-def test_one_text_a_million_times(spark):
-    result = dedup(pa.table({"text": pa.repeat("Close my account", 1_000_000)}), engine="spark")
-    assert result.kept.num_rows == 1
-    assert result.removed["kept_id"].unique().to_pylist() == [0]
-
-
-def test_sentences_of_a_csv_against_a_reference(spark, tmp_path):
-    (tmp_path / "in.csv").write_text("id;text\n007;It rained. We left.\n8;We left. Close my account\n")
-    flags = {"unit": "sentence", "against": TEXTS}
-    assert_same(dedup(tmp_path / "in.csv", engine="spark", **flags), dedup(tmp_path / "in.csv", **flags))
-
-
-def test_a_night_on_spark_continues_a_local_state(spark, tmp_path):
-    results = []
+def test_a_night_on_spark_continues_a_local_state(spark, tmp_path, monkeypatch):
+    monkeypatch.setattr(texts, "_BATCH_BYTES", 40)  # so that there are pieces to send
+    results, rows = [], numbered([*TEXTS, "Where is my parcel", "It is raining!"])
     for engine in ("spark", "local"):
-        dedup(numbered(TEXTS)[:3], state=tmp_path / engine, threshold=0.3)
-        results.append(dedup(numbered(TEXTS)[3:], state=tmp_path / engine, engine=engine))
+        dedup(rows[:3], state=tmp_path / engine)
+        results.append(dedup(rows[3:], state=tmp_path / engine, engine=engine))
     assert results[0].clusters == results[1].clusters
-    assert results[0].clusters["kept_id"].to_pylist()[-1] == 1
+    assert results[0].clusters["kept_id"].to_pylist()[-2:] == [4, 1]
 
 
-def test_from_bucket_to_bucket(spark, uri):
-    test_s3.put(uri("in/day=1/a.parquet"), numbered(TEXTS))
-    assert_same(dedup(uri("in"), engine="spark", output=uri("runs/out")), dedup(uri("in")))
-    runs = Location.of(uri("runs"))
-    left = runs.filesystem.get_file_info(FileSelector(runs.path, recursive=True))
-    assert {each.path.split("/")[2] for each in left if each.is_file} == {"out"}
+def test_from_bucket_to_bucket_without_a_hadoop_connector(both, tmp_path):
+    with started("minio", tmp_path) as server:
+        put(server.uri("in/day=1/a.parquet"), numbered(TEXTS))
+        both(server.uri("in"), match="identical", output=server.uri("runs/out"))
+        assert not any(
+            each.base_name.startswith(".") for each in Location.of(server.uri("runs/out")).children()
+        )
+
+
+def test_a_rerun_reuses_only_whole_stages_and_publishes_only_whole_tables(spark, monkeypatch, tmp_path):
+    pq.write_table(numbered(TEXTS * 2), tmp_path / "in.parquet")
+    flags = {"match": "identical", "engine": "spark", "output": tmp_path / "out"}
+
+    def lose(pattern):
+        next(tmp_path.glob(f".out.sts-work/*/{pattern}/part-*")).unlink()
+
+    with (
+        monkeypatch.context() as patch,
+        pytest.raises(RunError, match="parquet do not hold its rows"),
+    ):
+        pairs_of = run.pairs_of
+        patch.setattr(run, "pairs_of", lambda *given: lose("output/kept.parquet") or pairs_of(*given))
+        dedup(tmp_path / "in.parquet", **flags)
+    assert not (tmp_path / "out").exists()
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(run, "count_decisions", interrupt)
+        patch.setattr("sts_encoder.spark.cluster.Plan.gather", lambda *_: pytest.fail("a stage ran again"))
+        dedup(tmp_path / "in.parquet", **flags)
+    lose("decide-0")
+    result = dedup(tmp_path / "in.parquet", **flags)
+    assert_same(result, dedup(tmp_path / "in.parquet", match="identical"))
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["in.parquet", "out"]
+
+
+def interrupt(*_):
+    raise KeyboardInterrupt
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "message"),
+    [
+        ({"id": ["a", "b", "", "d"], "text": list("abcd")}, {}, "null or empty in row 2"),
+        ({"body": ["a"]}, {}, "no column 'text'"),
+        ({"text": ["a"]}, {"keep": "min:votes"}, "no column 'votes'"),
+        ({"text": ["a"]}, {"memory": "1GB"}, "--memory"),
+        ({"text": ["a", "a"]}, {"match": "identical", "max_removed": 0.1}, "--max-removed"),
+    ],
+)
+def test_refusals_leave_nothing(spark, tmp_path, data, flags, message):
+    with pytest.raises((InputError, RunError), match=message):
+        dedup(data, engine="spark", output=tmp_path / "out", **flags)
+    assert not list(tmp_path.iterdir())
 
 
 def test_embed_writes_what_sts_embed_does(job, spark, sts, tmp_path):
@@ -119,11 +127,11 @@ def test_a_refusal_in_a_task_is_one_line(job, capsys, tmp_path):
 
 
 def test_a_failing_task_is_named_by_its_cause(spark):
-    with pytest.raises(RunError, match="a Spark task failed: ZeroDivisionError"):
-        Cluster().run(Step(1, lambda task, inbox: 1 / task))
+    with pytest.raises(RunError, match="a Spark task failed: ZeroDivisionError"), spark_failures():
+        numbered_tasks(spark, 1).gather(lambda numbers: 1 / next(numbers))
 
 
 def test_a_bad_task_size_is_refused(spark):
     spark.conf.set("spark.sts.rowsPerTask", "many")
     with pytest.raises(InputError, match="rowsPerTask"):
-        Cluster().sizing()
+        Sizing.of(spark)

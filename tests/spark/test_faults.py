@@ -18,6 +18,7 @@ pytest.importorskip("pyspark")
 from tests.spark.standalone import PATIENCE, Standalone, process_group, wait_for
 
 SETTINGS = ["spark.executor.cores=1", "spark.sts.rowsPerTask=1000", "spark.ui.enabled=false"]
+SETTINGS += ["spark.sql.shuffle.partitions=4"]
 # Hides the installed package from the executors, so that only the shipped one can work.
 DECOY = "raise ImportError('the package was not shipped')"
 
@@ -62,7 +63,7 @@ def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, 
     arguments = ["--input", "in.parquet", "--output", "out", "--model", "model", "--threshold", "0.5"]
 
     def finished(stage):
-        return list(tmp_path.glob(f".out.sts-work/*/input/{stage}.done"))
+        return list(tmp_path.glob(f".out.sts-work/*/{stage}-0.done"))
 
     with submit(*arguments) as driver:
         wait_for(lambda: finished("encode"), driver)

@@ -1,0 +1,87 @@
+"""The join's work per row as a corpus grows, counted on one corpus by making its cells smaller.
+
+Cells are trained on one half of the rows and measured on the other, since tiny cells would fit their own.
+No Spark runs: the shuffled bytes are those of the rows that its routing sends.
+"""
+
+import time
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from benchmarks import harness
+from benchmarks.spark import planted_corpus
+from sts_encoder import Encoder
+from sts_encoder import neighbours as nb
+from sts_encoder.neighbours import cells
+from sts_encoder.spark.cluster import ROWS_PER_TASK
+from sts_encoder.spark.columns import packed
+from sts_encoder.spark.routing import Routing
+from sts_encoder.text.normalise import hash_texts, normalise
+
+REAL_CELL_ROWS = cells.CELL_ROWS
+ROUTED_ROWS = 50_000
+
+
+def routing_comparisons(fitted: nb.Cells, vectors: np.ndarray) -> float:
+    """With every region, and at each level below with the children of the nearest."""
+    regions = fitted.flat(fitted.regions).route(vectors, cells.NEAR_REGIONS)
+    count = len(fitted.regions) + np.diff(fitted.starts)[regions].sum(axis=1).mean()
+    if fitted.districts is not None:
+        top = nb.Cells(fitted.centre, fitted.scale, fitted.regions, fitted.districts, fitted.starts)
+        count += np.diff(fitted.district_starts)[top.route(vectors, cells.NEAR_REGIONS)].sum(axis=1).mean()
+    return count
+
+
+def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) -> list[str]:
+    cells.CELL_ROWS, scale = cell_rows, REAL_CELL_ROWS / cell_rows
+    layout = nb.Layout(fitted := nb.Cells.fit(training), rows.keys[:1])
+    sample = rows.take(nb.lowest_hashes(rows, 8192))
+    tally = nb.tally_matches(sample, rows, layout, threshold)
+    plan, start = nb.choose_plan(tally, len(rows)), time.process_time()
+    sizes = fitted.sizes(rows.vectors)
+    routing_time = (time.process_time() - start) / len(rows)
+    some = rows.vectors[:: len(rows) // ROUTED_ROWS]
+    routes = fitted.route(some, plan.probes)
+    scanned = (np.where(routes < 0, 0, sizes[routes]).sum(axis=1).mean() - 1) * scale
+    routing = Routing(layout, np.concatenate([[0], (sizes + 1).cumsum() / (sizes + 1).sum()]))
+    batch = pa.table(
+        {"node": np.arange(len(some)), "key": np.zeros(len(some), np.int64), "vector": packed(some)}
+    )
+    blocks = round(len(rows) * scale / ROWS_PER_TASK)
+    sent = sum(
+        len(each["node"]) for each in routing.send(batch, "key", plan.probes, blocks, lives=True, visits=True)
+    )
+    # An UnsafeRow: a length, a bit field, six fixed slots, the vector and the route.
+    row_bytes = 4 + 8 + 6 * 8 + some[0].nbytes + 4 * plan.probes
+    return [
+        f"{len(rows) * scale / 1e6:.0f}M",
+        f"{len(fitted):,}",
+        f"{plan.probes}",
+        f"{plan.recall:.4f} of {plan.recall_pairs:,}",
+        f"{routing_comparisons(fitted, some[:5000]):,.0f}",
+        f"{scanned:,.0f}",
+        f"{routing_time * 1e6:.0f} µs",
+        f"{sent / len(some) * row_bytes:,.0f}",
+    ]
+
+
+def main() -> None:
+    parser = harness.parser(__doc__)
+    parser.add_argument("--rows", type=int, default=1_000_000)
+    parser.add_argument("--cell-rows", type=int, nargs="+", default=[128, 13, 4, 1])
+    arguments, encoder = parser.parse_args(), Encoder.load()
+    texts = normalise(pq.read_table(planted_corpus(arguments.data, arguments.rows))["text"]).unique()
+    rows = nb.Rows(encoder.encode_normalised(texts), np.zeros(len(texts), np.uint64), hash_texts(texts))
+    halves = [rows.take(np.flatnonzero(rows.hashes % np.uint64(2) == half)) for half in (0, 1)]
+    header = ["stands for", "cells", "probes", "recall", "routing", "scan", "routing's CPU", "shuffled bytes"]
+    lines = []
+    for cell_rows in arguments.cell_rows:
+        lines.append(measure(*halves, cell_rows, encoder.threshold))
+        print(*lines[-1], sep="  ", flush=True)
+    print(harness.markdown_table(header, lines))
+
+
+if __name__ == "__main__":
+    main()
