@@ -1,5 +1,5 @@
 /* L1 distance between float16 vectors: exact, and a lower bound on bytes that is ten times cheaper.
- * Both builds give the same bits. docs/algorithm.md explains the bound. */
+ * All builds give the same bits. docs/algorithm.md explains the bound. */
 #pragma once
 #include <math.h>
 #include <stdint.h>
@@ -11,21 +11,31 @@
 
 #define PANEL 32 /* rows compared with a query at once */
 #define CHUNK 32 /* dimensions coded at once; codes are padded to whole chunks */
+#define FOLDED_MARGIN 1.6f /* under 1.4, rescoring the rows that slip through costs more than folding saves */
 #define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 typedef uint16_t half;
+#ifdef __AVX512F__
+#define FLOATS 16
+#else
+#define FLOATS 8
+#endif
+#define PARTS (CHUNK / FLOATS)
+typedef float floats __attribute__((vector_size(4 * FLOATS)));
+typedef uint32_t float_bits __attribute__((vector_size(4 * FLOATS)));
+typedef uint16_t halves __attribute__((vector_size(2 * FLOATS)));
 typedef float f32x8 __attribute__((vector_size(32)));
-typedef uint32_t u32x8 __attribute__((vector_size(32)));
-typedef uint16_t u16x8 __attribute__((vector_size(16)));
 
-static inline f32x8 widen(const half *values) {
-    u16x8 raw;
+static inline floats widen(const half *values) {
+    halves raw;
     memcpy(&raw, values, sizeof raw);
-#ifdef __AVX2__
+#ifdef __AVX512F__
+    return _mm512_cvtph_ps((__m256i)raw);
+#elif defined(__AVX2__)
     return _mm256_cvtph_ps((__m128i)raw);
 #else
-    u32x8 bits = __builtin_convertvector(raw, u32x8);
-    return (f32x8)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112f;
+    float_bits bits = __builtin_convertvector(raw, float_bits);
+    return (floats)((bits & 0x8000) << 16 | (bits & 0x7fff) << 13) * 0x1p112f;
 #endif
 }
 
@@ -37,19 +47,19 @@ static inline const half *chunk_of(const half *vector, int64_t from, int64_t dim
 }
 
 static inline float exact_distance(const half *a, const half *b, int64_t dimensions) {
-    f32x8 sums[4] = {{0}};
+    union { floats parts[PARTS]; f32x8 eights[4]; } sums = {0};
     half spare_a[CHUNK], spare_b[CHUNK];
     for (int64_t from = 0; from < dimensions; from += CHUNK) {
         const half *x = chunk_of(a, from, dimensions, spare_a), *y = chunk_of(b, from, dimensions, spare_b);
-        for (int i = 0; i < 4; i++)
-            sums[i] += (f32x8)((u32x8)(widen(x + 8 * i) - widen(y + 8 * i)) & 0x7fffffff);
+        for (int i = 0; i < PARTS; i++)
+            sums.parts[i] += (floats)((float_bits)(widen(x + FLOATS * i) - widen(y + FLOATS * i)) & 0x7fffffff);
     }
-    f32x8 s = (sums[0] + sums[1]) + (sums[2] + sums[3]);
+    f32x8 s = (sums.eights[0] + sums.eights[1]) + (sums.eights[2] + sums.eights[3]);
     return ((s[0] + s[4]) + (s[1] + s[5])) + ((s[2] + s[6]) + (s[3] + s[7]));
 }
 
 static inline void prefetch_row(const half *vector, int64_t dimensions) {
-    for (int64_t i = 0; i < dimensions; i += 32) __builtin_prefetch(vector + i);
+    for (int64_t i = 0; i < dimensions; i += 32) __builtin_prefetch(vector + i, 0, 2);
 }
 
 typedef struct {
@@ -57,7 +67,8 @@ typedef struct {
     float spread, centre[CHUNK];
 } Chunk;
 
-/* A code is one byte per dimension: 128 + (value - centre) * scale, rounded down and clipped. */
+/* A code is one byte per dimension: 128 + (value - centre) * scale, rounded down and clipped.
+ * A grid narrower than the vectors folds them: it adds up the dimensions that lie `width` apart. */
 typedef struct {
     int64_t dimensions, width;
     float scale;
@@ -69,22 +80,34 @@ static inline Grid new_grid(int64_t dimensions) {
     return (Grid){dimensions, chunks * CHUNK, 1, calloc(chunks, sizeof(Chunk))};
 }
 
-static inline Chunk fit_chunk(const half *const *rows, int64_t count, int64_t from, int64_t dimensions) {
-    f32x8 mean[4] = {{0}}, squares = {0};
+/* The narrowest grid on which rows a `typical` distance apart still lie well beyond `reach`.
+ * Folding never lengthens a distance, and k dimensions in one keep about 1 / sqrt(k) of it. */
+static inline void fold_grid(Grid *grid, float typical, float reach) {
+    float share = FOLDED_MARGIN * reach / typical, wanted = share * share * grid->dimensions;
+    grid->width = (int64_t)(2 * wanted < grid->dimensions ? wanted : grid->dimensions - 1) / CHUNK * CHUNK + CHUNK;
+}
+
+static inline void read_chunk(const Grid *grid, const half *vector, int64_t from, floats values[PARTS]) {
     half spare[CHUNK];
+    for (int i = 0; i < PARTS; i++) values[i] = (floats){0};
+    for (; from < grid->dimensions; from += grid->width) {
+        const half *some = chunk_of(vector, from, grid->dimensions, spare);
+        for (int i = 0; i < PARTS; i++) values[i] += widen(some + FLOATS * i);
+    }
+}
+
+static inline Chunk fit_chunk(const Grid *grid, const half *const *rows, int64_t count, int64_t from) {
+    floats mean[PARTS] = {{0}}, squares = {0}, values[PARTS];
     for (int64_t row = 0; row < count; row++) {
-        const half *values = chunk_of(rows[row], from, dimensions, spare);
-        for (int i = 0; i < 4; i++) mean[i] += widen(values + 8 * i) * (1.0f / count);
+        read_chunk(grid, rows[row], from, values);
+        for (int i = 0; i < PARTS; i++) mean[i] += values[i] * (1.0f / count);
     }
     for (int64_t row = 0; row < count; row++) {
-        const half *values = chunk_of(rows[row], from, dimensions, spare);
-        for (int i = 0; i < 4; i++) {
-            f32x8 offset = widen(values + 8 * i) - mean[i];
-            squares += offset * offset;
-        }
+        read_chunk(grid, rows[row], from, values);
+        for (int i = 0; i < PARTS; i++) squares += (values[i] - mean[i]) * (values[i] - mean[i]);
     }
     Chunk chunk = {.from = from};
-    for (int i = 0; i < 8; i++) chunk.spread += squares[i];
+    for (int i = 0; i < FLOATS; i++) chunk.spread += squares[i];
     memcpy(chunk.centre, mean, sizeof mean);
     return chunk;
 }
@@ -99,27 +122,30 @@ static inline int widest_first(const void *a, const void *b) {
 static inline void fit_grid(Grid *grid, const half *const *rows, int64_t count) {
     float spread = 0;
     for (int64_t c = 0; c < grid->width / CHUNK; c++) {
-        grid->chunks[c] = fit_chunk(rows, count, c * CHUNK, grid->dimensions);
+        grid->chunks[c] = fit_chunk(grid, rows, count, c * CHUNK);
         spread += grid->chunks[c].spread;
     }
     qsort(grid->chunks, grid->width / CHUNK, sizeof(Chunk), widest_first);
-    grid->scale = 32 / fmaxf(sqrtf(spread / (count * grid->dimensions)), 1e-8f);
+    grid->scale = 32 / fmaxf(sqrtf(spread / (count * MIN(grid->width, grid->dimensions))), 1e-8f);
 }
 
 /* Writes a code in groups of 8 bytes, `stride` apart. The builds order a chunk's bytes differently. */
 static inline void write_code(const Grid *grid, const half *vector, uint8_t *code, int64_t stride) {
-    const int64_t dimensions = grid->dimensions;
-    const float scale = grid->scale;
-    half spare[CHUNK];
-    for (const Chunk *chunk = grid->chunks, *end = chunk + grid->width / CHUNK; chunk < end; chunk++) {
-        const half *values = chunk_of(vector, chunk->from, dimensions, spare);
-        f32x8 steps[4], centre;
-        for (int i = 0; i < 4; i++) {
-            memcpy(&centre, chunk->centre + 8 * i, sizeof centre);
-            steps[i] = (widen(values + 8 * i) - centre) * scale;
+    const Grid own = *grid; /* or each byte that is written could have changed it */
+    for (const Chunk *chunk = own.chunks, *end = chunk + own.width / CHUNK; chunk < end; chunk++) {
+        floats steps[PARTS], centre;
+        read_chunk(&own, vector, chunk->from, steps);
+        for (int i = 0; i < PARTS; i++) {
+            memcpy(&centre, chunk->centre + FLOATS * i, sizeof centre);
+            steps[i] = (steps[i] - centre) * own.scale;
         }
         uint8_t bytes[CHUNK];
-#ifdef __AVX2__
+#ifdef __AVX512F__
+        for (int i = 0; i < PARTS; i++) {
+            floats clipped = _mm512_max_ps(_mm512_min_ps(steps[i], _mm512_set1_ps(127)), _mm512_set1_ps(-128));
+            _mm_storeu_si128((__m128i *)bytes + i, _mm512_cvtepi32_epi8(_mm512_cvttps_epi32(clipped + 128)));
+        }
+#elif defined(__AVX2__)
         __m256i whole[4];
         for (int i = 0; i < 4; i++)
             whole[i] = _mm256_cvttps_epi32(_mm256_min_ps(steps[i], _mm256_set1_ps(127)) + 128);
@@ -143,7 +169,7 @@ static inline uint8_t *new_panels(const Grid *grid, int64_t slots) {
     return aligned_alloc(64, (slots / PANEL + 1) * PANEL * grid->width);
 }
 
-/* AVX2 interleaves a panel's rows, so that one instruction compares 8 dimensions of 4 rows. */
+/* AVX2 interleaves a panel's rows, so that one instruction compares 8 dimensions of 4 rows, or of 8. */
 static inline void write_slot(const Grid *grid, const half *vector, uint8_t *panels, int64_t slot) {
 #ifdef __AVX2__
     write_code(grid, vector, panels + slot / PANEL * PANEL * grid->width + slot % PANEL * 8, PANEL * 8);
@@ -164,16 +190,39 @@ static inline int32_t to_steps(const Grid *grid, float distance) {
     return MIN(steps, 1e9f);
 }
 
+/* How many dimensions are summed by the next look at the bound. A look just before the end would not pay. */
+static inline int64_t next_look(int64_t done, int64_t width) {
+    return width - done < 4 * CHUNK ? width : done + 2 * CHUNK;
+}
+
 /* Which of a panel's `slots` have a code within `steps + slack * width` of the query's; their sums too.
  * Stops as soon as the first dimensions rule out the whole panel. */
 static inline uint32_t scan_panel(const uint8_t *panel, uint32_t slots, const uint8_t *code, int64_t width,
                                   int32_t steps, int slack, uint64_t sums[PANEL]) {
     uint32_t near = 0;
-#ifdef __AVX2__
+#ifdef __AVX512F__
+    const __m512i *rows = (const __m512i *)panel;
+    __m512i totals[4] = {{0}}, bound = {0};
+    for (int64_t done = 0; done < width;) {
+        for (int64_t end = next_look(done, width); done < end; done += CHUNK)
+#pragma GCC unroll 4
+            for (int at = 0; at < CHUNK; at += 8, rows += 4) {
+                __m512i query = _mm512_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(code + done + at)));
+                for (int i = 0; i < 4; i++) totals[i] += _mm512_sad_epu8(query, rows[i]);
+            }
+        __m512i least = _mm512_min_epi32(_mm512_min_epi32(totals[0], totals[1]), _mm512_min_epi32(totals[2], totals[3]));
+        bound = _mm512_set1_epi64(steps + slack * done + 1);
+        if (!_mm512_cmpgt_epi32_mask(bound, least)) return 0;
+    }
+    for (int i = 0; i < 4; i++) {
+        _mm512_storeu_si512(sums + 8 * i, totals[i]);
+        near |= (uint32_t)_mm512_cmpgt_epi64_mask(bound, totals[i]) << 8 * i;
+    }
+#elif defined(__AVX2__)
     const __m256i *rows = (const __m256i *)panel;
     __m256i totals[8] = {{0}}, bound = {0};
     for (int64_t done = 0; done < width;) {
-        for (int64_t end = MIN(done + 2 * CHUNK, width); done < end; done += 8, rows += 8) {
+        for (int64_t end = next_look(done, width); done < end; done += 8, rows += 8) {
             __m256i query = _mm256_broadcastq_epi64(_mm_loadl_epi64((const __m128i *)(code + done)));
             for (int i = 0; i < 8; i++) totals[i] += _mm256_sad_epu8(query, rows[i]);
         }

@@ -5,6 +5,15 @@
 
 /* An entry is a sum above a centroid's number. Free of branches on it, which no processor could predict. */
 static inline void insert_sorted(uint64_t *best, int64_t k, uint64_t entry) {
+#ifdef __AVX512F__
+    __m512i entries = _mm512_set1_epi64(entry), below = {0};
+    for (int64_t i = 0; i < k; i += 8) {
+        __mmask8 used = k - i < 8 ? (1 << (k - i)) - 1 : 0xff;
+        __m512i held = _mm512_maskz_loadu_epi64(used, best + i), before = _mm512_alignr_epi64(held, below, 7);
+        _mm512_mask_storeu_epi64(best + i, used, _mm512_min_epu64(held, _mm512_max_epu64(before, entries)));
+        below = held;
+    }
+#else
     if (k > 16) {
         uint64_t *at = best;
         for (int64_t left = k; left > 1; left -= left / 2) at += at[left / 2 - 1] < entry ? left / 2 : 0;
@@ -17,6 +26,7 @@ static inline void insert_sorted(uint64_t *best, int64_t k, uint64_t entry) {
         best[i] = MIN(held, entry);
         entry ^= held ^ best[i];
     }
+#endif
 }
 
 /* Offers centroids [first, end) to the lists of the k best of the listed vectors. */

@@ -2,6 +2,7 @@
 #include "l1.h"
 
 #define FIT_ROWS 16
+#define AHEAD 6 /* rows are fetched so many before they are coded */
 
 typedef struct {
     const half *vectors;
@@ -73,47 +74,58 @@ static inline const half *row_at(Side side, int64_t at, int64_t dimensions) {
     return side.vectors + side.rows[at] * dimensions;
 }
 
-static inline void rescore(Collector *c, Side queries, int64_t q, Side base, int64_t b, int64_t dimensions) {
+/* Returns whether the row was near enough. */
+static inline int rescore(Collector *c, Side queries, int64_t q, Side base, int64_t b, int64_t dimensions) {
     float distance = exact_distance(row_at(queries, q, dimensions), row_at(base, b, dimensions), dimensions);
-    if (!(distance <= reach_of(c, queries.rows[q]))) return;
+    if (!(distance <= reach_of(c, queries.rows[q]))) return 0;
     (c->heaps ? keep_nearest : keep_match)(c, (Match){queries.rows[q], base.rows[b], distance});
+    return 1;
 }
 
-static void fit_to_span(Grid *grid, Side queries, Side base, Span span) {
+static void fit_to_span(const Collector *c, Grid *grid, Side queries, Side base, Span span) {
     const half *rows[FIT_ROWS];
+    float reach = c->radius, typical = 0;
     for (int i = 0; i < FIT_ROWS; i += 2) {
         int64_t q = span.query_start + (span.query_end - span.query_start) * i / FIT_ROWS;
-        int64_t b = span.base_start + (span.base_end - span.base_start) * i / FIT_ROWS;
+        int64_t b = span.base_end - 1 - (span.base_end - span.base_start) * i / FIT_ROWS;
         rows[i] = row_at(queries, q, grid->dimensions), rows[i + 1] = row_at(base, b, grid->dimensions);
+        prefetch_row(rows[i], grid->dimensions), prefetch_row(rows[i + 1], grid->dimensions);
+        reach = fmaxf(reach, reach_of(c, queries.rows[q]));
     }
+    for (int i = 0; i < FIT_ROWS; i += 2) typical += exact_distance(rows[i], rows[i + 1], grid->dimensions);
+    fold_grid(grid, typical / (FIT_ROWS / 2), reach);
     fit_grid(grid, rows, FIT_ROWS);
 }
 
-static void scan_span(Collector *c, Side queries, Side base, Span span, Grid *grid, uint8_t *codes,
+/* The query's reach on the grid, or -1. Another thread may shorten it unseen, which only costs time. */
+static inline int32_t steps_of(const Collector *c, const Grid *grid, int64_t query) {
+    float reach = reach_of(c, query);
+    return reach < 0 ? -1 : to_steps(grid, reach);
+}
+
+static void scan_span(Collector *c, Side queries, Side base, Span span, Grid *grid, uint8_t *codes, int32_t *steps,
                       uint8_t *panel) {
-    const int64_t d = grid->dimensions, width = grid->width;
-    fit_to_span(grid, queries, base, span);
-    for (int64_t q = span.query_start; q < span.query_end; q++) {
-        if (q + 2 < span.query_end) prefetch_row(row_at(queries, q + 2, d), d);
-        write_query(grid, row_at(queries, q, d), codes + (q - span.query_start) * width);
+    fit_to_span(c, grid, queries, base, span);
+    const int64_t d = grid->dimensions, width = grid->width, asking = span.query_end - span.query_start;
+    for (int64_t i = 0, q = span.query_start; i < asking; i++, q++) steps[i] = steps_of(c, grid, queries.rows[q]);
+    for (int64_t i = 0, q = span.query_start; i < asking; i++, q++) {
+        if (i + AHEAD < asking) prefetch_row(row_at(queries, q + AHEAD, d), d);
+        write_query(grid, row_at(queries, q, d), codes + i * width);
     }
     for (int64_t start = span.base_start; start < span.base_end; start += PANEL) {
         for (int64_t b = start; b < MIN(start + PANEL, span.base_end); b++) {
-            if (b + 2 < span.base_end) prefetch_row(row_at(base, b + 2, d), d);
+            if (b + AHEAD < span.base_end) prefetch_row(row_at(base, b + AHEAD, d), d);
             write_slot(grid, row_at(base, b, d), panel, b - start);
         }
         uint32_t slots = slots_between(start, start, span.base_end);
-        const uint8_t *code = codes;
-        for (int64_t q = span.query_start; q < span.query_end; q++, code += width) {
-            float reach = reach_of(c, queries.rows[q]);
-            if (reach < 0) continue;
+        for (int64_t i = 0; i < asking; i++) {
+            if (steps[i] < 0) continue;
             uint64_t sums[PANEL];
-            uint32_t near = scan_panel(panel, slots, code, width, to_steps(grid, reach), 1, sums);
-            for (; near; near &= near - 1) {
+            uint32_t near = scan_panel(panel, slots, codes + i * width, width, steps[i], 1, sums);
+            for (int64_t q = span.query_start + i; near; near &= near - 1) {
                 int slot = __builtin_ctz(near);
-                if (c->heaps && (int64_t)sums[slot] > to_steps(grid, reach_of(c, queries.rows[q])) + width)
-                    continue;
-                rescore(c, queries, q, base, start + slot, d);
+                if ((int64_t)sums[slot] > steps[i] + width) continue;
+                if (rescore(c, queries, q, base, start + slot, d)) steps[i] = steps_of(c, grid, queries.rows[q]);
             }
         }
     }
@@ -126,18 +138,19 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
         if (s->query_end - s->query_start > most) most = s->query_end - s->query_start;
     Grid grid = new_grid(dimensions);
     uint8_t *codes = malloc(most * grid.width), *panel = new_panels(&grid, 0);
-    c->failed = !grid.chunks || !codes || !panel;
+    int32_t *steps = malloc(most * sizeof *steps);
+    c->failed = !grid.chunks || !codes || !panel || !steps;
     for (const Span *s = spans; s < spans + count && !c->failed; s++) {
         int64_t asking = s->query_end - s->query_start, held = s->base_end - s->base_start;
         if (asking * held > 64 + 5 * asking + 2 * held) { /* or coding costs more than it saves */
-            scan_span(c, queries, base, *s, &grid, codes, panel);
+            scan_span(c, queries, base, *s, &grid, codes, steps, panel);
             continue;
         }
         for (int64_t b = s->base_start; b < s->base_end; b++)
             for (int64_t q = s->query_start; q < s->query_end; q++)
                 rescore(c, queries, q, base, b, dimensions);
     }
-    free(grid.chunks), free(codes), free(panel);
+    free(grid.chunks), free(codes), free(panel), free(steps);
 }
 
 /* Returns the number of matches, which wait at `*handle` for take_matches. */

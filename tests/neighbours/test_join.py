@@ -88,6 +88,27 @@ def test_brute_force_misses_nothing_at_any_scale(build, seed):
         assert (found.pairs.score == scores[found.pairs.a, found.pairs.b]).all()
 
 
+@pytest.mark.parametrize("dimensions", [70, 320, 601])
+def test_folded_codes_miss_no_pair_whose_differences_all_add_up(build, dimensions):
+    """Near pairs among far rows make the scan fold, and a difference of one sign survives that whole."""
+    rng = np.random.default_rng(dimensions)
+    far = rng.normal(size=(200, dimensions)) * 2 / dimensions
+    rows = make_rows(np.vstack([far, far + rng.uniform(0.98, 1.02, (200, 1)) * 0.3 / dimensions]))
+    expected = true_pairs(rows, np.exp(-0.3))
+    assert 50 < len(expected) < 150
+    assert as_set(nb.self_join(rows, np.exp(-0.3), exact=True).pairs) == expected
+    assert len(nb.exact_nearest(rows, rows, np.exp(-0.3), 2)) == 400 + 2 * len(expected)
+
+
+@pytest.mark.parametrize("probes", [1, 8, 13, 40])
+def test_every_build_routes_alike(small_cells, monkeypatch, probes):
+    rows, routes = make_rows(clumps(1500, 70)), set()
+    for name in runnable_variants():
+        monkeypatch.setenv("STS_KERNEL", name)
+        routes.add(nb.Cells.fit(rows).route(rows.vectors, probes).tobytes())
+    assert len(routes) == 1
+
+
 @pytest.mark.parametrize("count", [0, 1, 2])
 def test_tiny_inputs(count):
     rows = make_rows(np.ones((count, 8)))
