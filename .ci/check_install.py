@@ -9,6 +9,9 @@ from sts_encoder.native import compiler, variant
 package = Path(sts_encoder.__file__).parent
 assert package.is_relative_to(sys.prefix), f"imported from {package}"
 assert compiler.find_compiler() is None, "a compiler is within reach"
-compiler.compile_all(package, package / "native" / "lib")  # fails if any kernel is still to be built
+built = compiler.compile_all(package, package / "native" / "lib")  # fails if a plain kernel is missing
+assert {path.name.split("-")[-2] for path in built} == set(compiler.VARIANTS), "a variant is missing"
 features = set(Path("/proc/cpuinfo").read_text().split())
-assert (variant() != "portable") == ({"avx2", "fma", "f16c"} <= features), f"uses the {variant()} kernels"
+needs = {"avx512": "avx512_vnni", "avxvnni": "avx_vnni", "avx2": "avx2", "neon": "asimd"}
+fastest = next((name for name, feature in needs.items() if feature in features), "portable")
+assert variant() == fastest, f"uses the {variant()} kernels"

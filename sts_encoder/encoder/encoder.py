@@ -24,7 +24,7 @@ from sts_encoder.text.normalise import normalise
 
 SHIPPED_MODEL = model_folder(None)
 # A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
-BATCH_BYTES = 512 << 10
+BATCH_BYTES = 384 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
 
 Texts: TypeAlias = Iterable[str | None] | pa.Array | pa.ChunkedArray

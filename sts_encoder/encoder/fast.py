@@ -7,8 +7,8 @@ import pyarrow as pa
 
 from sts_encoder.encoder.folder import StoredModel
 from sts_encoder.encoder.shape import stored_table, unpack
-from sts_encoder.encoder.tokeniser import Batch, Tokeniser, Tokens
-from sts_encoder.native import Kernel
+from sts_encoder.encoder.tokeniser import Tokeniser, Tokens
+from sts_encoder.native import Kernel, variant
 from sts_encoder.text.normalise import hash_texts
 
 # These match native/linear.h.
@@ -17,6 +17,8 @@ INPUT_PEAK = 8191
 # A distinct word takes 3.5 kB. An ordinary batch holds fewer than these.
 MOST_WORDS = 24_000
 WINDOW_TOKENS = 8192
+# The commonest words, whose rows are kept from batch to batch.
+KEPT_WORDS = 16_384
 
 _kernel = Kernel("encoder/gru")
 
@@ -50,22 +52,24 @@ class FastNetwork:
             scales=np.array(shape.scales, np.float32),
         )
         self._shape = shape
+        self._row_bytes = 4 * _kernel.word_row_size(self._struct)
+        self._kept: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # by build: the rows, and which are filled
         self._threads = threading.local()
 
     def encode(self, texts: pa.Array) -> np.ndarray:
         """Working memory grows with a batch's distinct words and longest texts, so both are bounded."""
         tokens = self.tokeniser.split(texts)
         if len(tokens.words) <= MOST_WORDS and np.diff(tokens.offsets).max(initial=0) <= MOST_WORDS:
-            return self.run(self.tokeniser.describe(tokens, hash_texts(texts)))
+            return self.run(tokens, hash_texts(texts))
         if len(texts) == 1:
             return self._run_in_windows(tokens, hash_texts(texts))
         middle = int(np.searchsorted(tokens.offsets, tokens.offsets[-1] // 2).clip(1, len(texts) - 1))
         del tokens
         return np.concatenate([self.encode(texts[:middle]), self.encode(texts[middle:])])
 
-    def run(self, batch: Batch) -> np.ndarray:
-        vectors = np.empty((len(batch.text_hashes), self.dimensions), np.float16)
-        _kernel.encode(self._struct, *self._arguments(batch), vectors)
+    def run(self, tokens: Tokens, text_hashes: np.ndarray) -> np.ndarray:
+        vectors = np.empty((len(text_hashes), self.dimensions), np.float16)
+        _kernel.encode(self._struct, *self._arguments(tokens, text_hashes), vectors)
         return vectors
 
     def _run_in_windows(self, tokens: Tokens, text_hash: np.ndarray) -> np.ndarray:
@@ -76,7 +80,7 @@ class FastNetwork:
         sums = np.zeros(self.dimensions + 2 * shape.hidden + shape.gates, np.float32)
 
         def add(start: int, forward: np.ndarray, backward: np.ndarray | None, out: np.ndarray | None) -> None:
-            window = self._arguments(self.tokeniser.describe(tokens.window(start, WINDOW_TOKENS), text_hash))
+            window = self._arguments(tokens.window(start, WINDOW_TOKENS), text_hash)
             _kernel.encode_window(self._struct, *window, len(tokens.indices), forward, backward, sums, out)
 
         for number, start in enumerate(starts):
@@ -86,29 +90,49 @@ class FastNetwork:
             add(start, forward[number], backward, None if number else vector)
         return vector
 
-    def _arguments(self, batch: Batch) -> tuple[np.ndarray, np.ndarray]:
+    def _arguments(self, tokens: Tokens, text_hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The batch as gru.c takes it, and its scratch."""
-        tokens = batch.tokens
         struct = _kernel.struct(
             "Batch",
-            word_count=len(batch.kinds),
-            text_count=len(batch.text_hashes),
-            **{
-                k: getattr(batch, k) for k in ("kinds", "pieces", "piece_offsets", "spellings", "text_hashes")
-            },
+            text_count=len(text_hashes),
+            words=self._embed(tokens.words),
+            text_hashes=text_hashes,
             tokens=tokens.indices,
             weights=tokens.weights,
             token_offsets=tokens.offsets,
             longest_first=np.argsort(-np.diff(tokens.offsets), kind="stable"),
         )
-        return struct, self._scratch(_kernel.scratch_size(self._struct, struct))
+        return struct, self._buffer("scratch", 4 * _kernel.scratch_size(self._struct, struct))
 
-    def _scratch(self, floats: int) -> np.ndarray:
-        """Each thread keeps its buffer: touching fresh pages costs as much as the recurrence."""
-        if len(getattr(self._threads, "scratch", ())) < 4 * floats:
-            self._threads.scratch = _aligned(5 * floats)
-        scratch: np.ndarray = self._threads.scratch
-        return scratch
+    def _embed(self, words: pa.Array) -> np.ndarray:
+        """The address of each word's row, which holds until this thread's next call."""
+        if (build := variant()) not in self._kept:
+            empty = _aligned(KEPT_WORDS * self._row_bytes), np.zeros(KEPT_WORDS + 1, bool)
+            self._kept.setdefault(build, empty)
+        kept, is_filled = self._kept[build]
+        ranks = self.tokeniser.ranks(words)
+        is_rare = (ranks < 0) | (ranks >= KEPT_WORDS)
+        ranks[is_rare] = KEPT_WORDS
+        rare = self._buffer("words", int(is_rare.sum()) * self._row_bytes)
+        places = np.where(is_rare, is_rare.cumsum() - 1, ranks)
+        rows = (np.where(is_rare, rare.ctypes.data, kept.ctypes.data) + places * self._row_bytes).astype(
+            np.uintp
+        )
+        new = np.flatnonzero(~is_filled[ranks])
+        kinds, pieces, offsets, spellings = self.tokeniser.describe(words.take(new))
+        described = _kernel.struct(
+            "Words", count=len(new), kinds=kinds, pieces=pieces, piece_offsets=offsets, spellings=spellings
+        )
+        _kernel.embed(self._struct, described, rows[new])
+        is_filled[ranks[~is_rare]] = True
+        return rows
+
+    def _buffer(self, name: str, size: int) -> np.ndarray:
+        """Each thread keeps its buffers: touching fresh pages costs as much as the recurrence."""
+        buffers: dict[str, np.ndarray] = vars(self._threads)
+        if name not in buffers or len(buffers[name]) < size:
+            buffers[name] = _aligned(size + size // 4)
+        return buffers[name]
 
 
 def pack_layer(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:

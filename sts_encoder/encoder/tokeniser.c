@@ -13,7 +13,7 @@ enum { COMPOUND_BYTES = 4 };
 typedef struct {
     Strings pieces, lexicon, aliases, expansions;
     const uint8_t *lexicon_kinds;
-    uint8_t *correctable; /* a bit per hash of the commonest words: it dismisses most guesses cheaply */
+    uint8_t *correctable; /* a Bloom filter of the commonest words: it dismisses most guesses cheaply */
     int64_t piece_count, bucket_count, correctable_count;
     int64_t multilingual; /* the texts come from readings.c, with spaces between all words */
 } Vocabulary;
@@ -49,6 +49,10 @@ static int run_has_digit(const uint8_t *at, const uint8_t *end) {
 
 static const uint8_t *word_end(const uint8_t *start, const uint8_t *end, int spaced) {
     const uint8_t *at = start;
+    /* Most words are plain letters before a space. */
+    while (at < end && (uint8_t)(*at - 'a') < 26) at++;
+    if (at > start && (at == end || *at == ' ')) return at;
+    at = start;
     uint32_t last = next_character(&at, end);
     if (!joins_words(last, spaced)) return at;
     for (int letters = is_ascii_letter(last); at < end; letters |= is_ascii_letter(last)) {
@@ -85,24 +89,33 @@ static int64_t plain_form(const uint8_t *at, const uint8_t *end, uint8_t *out) {
 
 /* Typos. */
 
-static inline uint64_t filter_bit(const uint8_t *word, int64_t size) {
+static inline uint64_t polynomial(const uint8_t *word, int64_t size) {
     uint64_t hash = 0;
     for (int64_t i = 0; i < size; i++) hash = hash * 33 + word[i];
-    return mix64(hash) % FILTER_BITS;
+    return hash;
+}
+
+/* Two bits of one byte, so that a guess costs one look. */
+static inline uint64_t filter_place(uint64_t hash, uint8_t *bits) {
+    hash *= 0x9e3779b97f4a7c15ull;
+    *bits = 1 << (hash >> 61) | 1 << (hash >> 58 & 7);
+    return (hash >> 36) % (FILTER_BITS / 8);
 }
 
 int64_t index_correctable(Vocabulary *vocabulary) {
     const Strings *lexicon = &vocabulary->lexicon;
     for (const int64_t *span = lexicon->offsets; span < lexicon->offsets + vocabulary->correctable_count; span++) {
-        uint64_t bit = filter_bit(lexicon->data + span[0], span[1] - span[0]);
-        vocabulary->correctable[bit / 8] |= 1 << bit % 8;
+        uint8_t bits;
+        uint64_t place = filter_place(polynomial(lexicon->data + span[0], span[1] - span[0]), &bits);
+        vocabulary->correctable[place] |= bits;
     }
     return 0;
 }
 
-static inline void consider(const Vocabulary *vocabulary, const uint8_t *word, int64_t size, int32_t *best) {
-    uint64_t bit = filter_bit(word, size);
-    if (!(vocabulary->correctable[bit / 8] >> bit % 8 & 1)) return;
+static inline void consider(const Vocabulary *vocabulary, const uint8_t *word, int64_t size, uint64_t hash,
+                            int32_t *best) {
+    uint8_t bits, held = vocabulary->correctable[filter_place(hash, &bits)];
+    if ((held & bits) != bits) return;
     int32_t rank = find(&vocabulary->lexicon, word, size);
     if (rank >= 0 && rank < *best) *best = rank;
 }
@@ -115,27 +128,32 @@ static int32_t correct_typo(const Vocabulary *vocabulary, const uint8_t *word, i
     if (find(&vocabulary->lexicon, word, size) >= 0) return -1;
     int32_t best = (int32_t)vocabulary->correctable_count;
     uint8_t guess[MAX_TYPO_BYTES + 1];
+    /* A guess's polynomial follows from those of the word's beginnings. */
+    uint64_t heads[MAX_TYPO_BYTES + 1] = {0}, powers[MAX_TYPO_BYTES + 1] = {1};
+    for (int64_t i = 0; i < size; i++) heads[i + 1] = heads[i] * 33 + word[i], powers[i + 1] = powers[i] * 33;
     /* People rarely get the first letter wrong, while names and prefixes often differ there. */
     for (int64_t i = 1; i <= size; i++) {
+        const uint64_t whole = heads[size], *power = powers + size - i;
         if (i < size) {
             memcpy(guess, word, size);
             guess[i - 1] = word[i], guess[i] = word[i - 1];
-            consider(vocabulary, guess, size, &best);
+            consider(vocabulary, guess, size, whole + (word[i] - word[i - 1]) * (power[0] - power[-1]), &best);
         }
         if (size < 4) continue;
         memcpy(guess, word, i);
         memcpy(guess + i + 1, word + i, size - i);
-        for (guess[i] = 'a'; guess[i] <= 'z'; guess[i]++) consider(vocabulary, guess, size + 1, &best);
+        for (uint8_t c = 'a'; c <= 'z'; c++)
+            guess[i] = c, consider(vocabulary, guess, size + 1, whole + (heads[i] * 32 + c) * power[0], &best);
         if (i == size) continue;
         memcpy(guess + i, word + i + 1, size - i - 1);
-        consider(vocabulary, guess, size - 1, &best);
+        consider(vocabulary, guess, size - 1, whole + (heads[i] - heads[i + 1]) * power[-1], &best);
         if (size < 5) continue;
         memcpy(guess, word, size);
         /* A likely wrong letter is a neighbour on the keyboard's row, or one vowel for another. */
-        const char *key = strchr(" qwertyuiop asdfghjkl zxcvbnm ", word[i]), *vowels = "aeiouy";
-        for (int side = -1; side <= 1; side += 2) guess[i] = key[side], consider(vocabulary, guess, size, &best);
-        if (strchr(vowels, word[i]))
-            while ((guess[i] = *vowels++)) consider(vocabulary, guess, size, &best);
+        const char *key = strchr(" qwertyuiop asdfghjkl zxcvbnm ", word[i]);
+        const char letters[] = {key[-1], key[1], 'a', 'e', 'i', 'o', 'u', 'y'};
+        for (int n = 0, count = memchr(letters + 2, word[i], 6) ? 8 : 2; n < count; n++)
+            guess[i] = letters[n], consider(vocabulary, guess, size, whole + (guess[i] - word[i]) * power[-1], &best);
     }
     return best < vocabulary->correctable_count ? best : -1;
 }
@@ -249,6 +267,14 @@ int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *
 }
 
 /* Describing. */
+
+/* Each word's place in the lexicon, or -1. */
+int64_t rank(const Vocabulary *vocabulary, const uint8_t *words, const int64_t *offsets, int64_t count,
+             int32_t *ranks) {
+    for (int64_t i = 0; i < count; i++)
+        ranks[i] = find(&vocabulary->lexicon, words + offsets[i], offsets[i + 1] - offsets[i]);
+    return 0;
+}
 
 static uint8_t kind_of(const Vocabulary *vocabulary, const uint8_t *word, int64_t size) {
     int32_t rank = find(&vocabulary->lexicon, word, size);

@@ -110,7 +110,8 @@ class Tokeniser:
         self.reader = Reader(readings, _table_of(readings.phrases), lexicon) if readings else None
 
     def __call__(self, texts: pa.Array) -> Batch:
-        return self.describe(self.split(texts), hash_texts(texts))
+        tokens = self.split(texts)
+        return Batch(tokens, *self.describe(tokens.words), hash_texts(texts))
 
     def split(self, texts: pa.Array) -> Tokens:
         data, offsets = string_buffers(self.reader.for_network(texts) if self.reader else texts)
@@ -133,8 +134,15 @@ class Tokeniser:
         total = token_offsets[-1]
         return Tokens(distinct, indices[:total], weights[:total], token_offsets)
 
-    def describe(self, tokens: Tokens, text_hashes: np.ndarray) -> Batch:
-        (data, offsets), count = string_buffers(tokens.words), len(tokens.words)
+    def ranks(self, words: pa.Array) -> np.ndarray:
+        """Each word's place in the lexicon, or -1."""
+        ranks = np.empty(len(words), np.int32)
+        _kernel.rank(self._struct, *string_buffers(words), len(words), ranks)
+        return ranks
+
+    def describe(self, words: pa.Array) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
+        """The words' kinds, pieces, piece offsets and spellings."""
+        (data, offsets), count = string_buffers(words), len(words)
         kinds = np.empty(count, np.uint8)
         pieces = np.empty(offsets[-1] - offsets[0], np.int32)
         piece_offsets = np.empty(count + 1, np.int64)
@@ -142,7 +150,7 @@ class Tokeniser:
         _kernel.describe(
             self._struct, data, offsets, count, kinds, pieces, piece_offsets, spellings, self._spelling_size
         )
-        return Batch(tokens, kinds, pieces[: piece_offsets[-1]], piece_offsets, spellings, text_hashes)
+        return kinds, pieces[: piece_offsets[-1]], piece_offsets, spellings
 
 
 def _table(data: np.ndarray, offsets: np.ndarray, room: int) -> np.ndarray:

@@ -11,11 +11,31 @@ import sys
 import tempfile
 from importlib.resources.abc import Traversable
 from pathlib import Path
+from typing import NamedTuple
 
-COMMON_FLAGS = ["-O3", "-std=gnu11", "-shared", "-fPIC", "-fno-math-errno", "-Wall", "-Wno-psabi"]
-VARIANT_FLAGS: dict[str, list[str]] = {"portable": []}
-if platform.machine().lower() in ("x86_64", "amd64"):
-    VARIANT_FLAGS["avx2"] = ["-mavx2", "-mfma", "-mf16c"]
+# Left to fuse products and sums as they like, compilers would each give other vectors.
+COMMON_FLAGS = ["-O3", "-std=gnu11", "-shared", "-fPIC", "-fno-math-errno", "-ffp-contract=off"]
+WARNING_FLAGS = ["-Wall", "-Wno-psabi"]
+
+
+class Variant(NamedTuple):
+    """A build. One that lists `kernels` makes only those faster, and takes the others from its `base`."""
+
+    flags: tuple[str, ...] = ()
+    kernels: tuple[str, ...] = ()
+    base: str = "portable"
+
+
+_AVX2 = ("-mavx2", "-mfma", "-mf16c")
+_AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni")
+X86_VARIANTS = {
+    "avx2": Variant(_AVX2),
+    "avxvnni": Variant((*_AVX2, "-mavxvnni"), ("encoder/gru",), "avx2"),
+    "avx512": Variant(_AVX512, ("encoder/gru", "neighbours/route", "neighbours/scan"), "avx2"),
+}
+ARM_VARIANTS = {"neon": Variant(("-DUSE_NEON",), ("encoder/gru",))}
+_BY_MACHINE = {"x86_64": X86_VARIANTS, "amd64": X86_VARIANTS, "aarch64": ARM_VARIANTS, "arm64": ARM_VARIANTS}
+VARIANTS = {"portable": Variant(), **_BY_MACHINE.get(platform.machine().lower(), {})}  # slowest first
 
 
 def find_compiler() -> list[str] | None:
@@ -32,7 +52,14 @@ def find_compiler() -> list[str] | None:
 
 
 def flags(variant: str) -> list[str]:
-    return [*COMMON_FLAGS, *VARIANT_FLAGS[variant], *shlex.split(os.environ.get("STS_CFLAGS", ""))]
+    further = shlex.split(os.environ.get("STS_CFLAGS", ""))
+    return [*COMMON_FLAGS, *WARNING_FLAGS, *VARIANTS[variant].flags, *further]
+
+
+def build_of(kernel: str, variant: str) -> str:
+    """The variant whose library serves this kernel."""
+    _, kernels, base = VARIANTS[variant]
+    return base if kernels and kernel not in kernels else variant
 
 
 def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:
@@ -74,8 +101,15 @@ def compile_all(package: Path, folder: Path) -> list[Path]:
     for file in sorted(package.glob("*/*.c")):
         kernel = file.relative_to(package).with_suffix("").as_posix()
         sources = read_sources(package, kernel)
-        for variant in VARIANT_FLAGS:
-            libraries.append(folder / library_name(kernel, variant, sources))
-            if not libraries[-1].exists():
-                compile_library(sources, variant, libraries[-1])
+        for variant in dict.fromkeys(build_of(kernel, variant) for variant in VARIANTS):
+            target = folder / library_name(kernel, variant, sources)
+            try:
+                if not target.exists():
+                    compile_library(sources, variant, target)
+                libraries.append(target)
+            except RuntimeError as error:
+                if not VARIANTS[variant].kernels:
+                    raise
+                # An old compiler lacks the newest instructions, and must still install the package.
+                print(f"warning: the {variant} kernels are left out: {error}", file=sys.stderr)
     return libraries

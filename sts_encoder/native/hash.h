@@ -17,6 +17,13 @@ static inline uint64_t hash_bytes(const uint8_t *bytes, int64_t size, uint64_t s
         hash = mix64(hash ^ chunk);
     }
     chunk = 0;
-    for (int i = 0; i < size; i++) chunk |= (uint64_t)bytes[i] << (8 * i);
+    /* The last bytes, in loads that overlap: a loop's length could not be predicted. */
+    if (size >= 4) {
+        uint32_t low, high;
+        memcpy(&low, bytes, 4), memcpy(&high, bytes + size - 4, 4);
+        chunk = low | (uint64_t)high << 8 * (size - 4);
+    } else if (size > 0) {
+        chunk = bytes[0] | bytes[size / 2] << 8 * (size / 2) | bytes[size - 1] << 8 * (size - 1);
+    }
     return mix64(hash ^ chunk);
 }

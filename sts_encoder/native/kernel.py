@@ -4,6 +4,7 @@ import ctypes
 import functools
 import os
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import resources
 from typing import Any
 
@@ -87,18 +88,30 @@ def variant() -> str:
     wanted = os.environ.get("STS_KERNEL")
     if wanted and wanted not in runnable_variants():
         raise InputError(f"STS_KERNEL is {wanted!r}; this processor runs {' or '.join(runnable_variants())}")
-    return wanted or runnable_variants()[-1]
+    return wanted or _fastest_variant()
 
 
 @functools.cache
 def runnable_variants() -> tuple[str, ...]:
-    return ("portable", "avx2") if _library("native/cpu", "portable").has_avx2() else ("portable",)
+    cpu = _library("native/cpu", "portable")
+    return tuple(name for name in compiler.VARIANTS if name == "portable" or cpu[f"has_{name}"]())
+
+
+@functools.cache
+def _fastest_variant() -> str:
+    """Passes over a variant that the compiler was too old to build."""
+    for name in reversed(runnable_variants()):
+        with suppress(RuntimeError):
+            for source in compiler.VARIANTS[name].kernels[:1]:
+                _library(source, name)
+            return name
+    return "portable"
 
 
 @functools.cache
 def _function(source: str, build: str, name: str) -> tuple[Callable[..., int], list[Variable]]:
     parameters = _declarations(source).parameters(name)
-    function = _library(source, build)[name]
+    function = _library(source, compiler.build_of(source, build))[name]
     function.restype = ctypes.c_int64
     function.argtypes = [
         ctypes.c_void_p if parameter.pointer else np.ctypeslib.as_ctypes_type(parameter.storage)

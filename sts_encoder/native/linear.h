@@ -3,7 +3,9 @@
 #pragma once
 #include "simd.h"
 
-enum { PANEL = 16, TILE_ROWS = 6, INPUT_PEAK = 8191 };
+enum { PANEL = 16, INPUT_PEAK = 8191 };
+/* A tile's sums stay in registers, of which AVX-512 has twice as many. */
+enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2 };
 
 /* PANEL columns of the layer. Weights are scaled so that no sum can overflow 32 bits. */
 typedef struct {
@@ -32,41 +34,71 @@ static inline void fix_rows(const float *rows, int64_t count, int64_t stride, in
     }
 }
 
-static inline __attribute__((always_inline)) void tile(const int rows, const int16_t *in, const float *steps,
-                                                       int64_t depth, const Panel *panel, int column, float *out,
-                                                       int64_t out_stride) {
-    vec_int sums[TILE_ROWS][2] = {0};
+static inline const Panel *panel_of(const void *layer, int64_t depth, int64_t column) {
+    return (const Panel *)((const char *)layer + column / PANEL * (sizeof(Panel) + depth * PANEL * sizeof(int16_t)));
+}
+
+/* Rows that are needed next. Fetched a line at a time between the products, they hold nothing up. */
+typedef struct {
+    const float *rows[TILE_ROWS];
+    int64_t from, to;
+} Ahead;
+
+static inline void fetch_next_line(Ahead *ahead) {
+    if (ahead->from >= ahead->to) return;
+    for (int r = 0; r < TILE_ROWS; r++) __builtin_prefetch(ahead->rows[r] + ahead->from, 0, 2);
+    ahead->from += 16;
+}
+
+/* `layer` starts at the panel of `column`, which is less than PANEL. */
+static inline __attribute__((always_inline)) void tile(const int rows, const int vectors, const int16_t *in,
+                                                       const float *steps, int64_t depth, const void *layer,
+                                                       int column, float *out, int64_t out_stride, Ahead *ahead) {
+    vec_int sums[TILE_ROWS][TILE_VECTORS] = {0};
     for (int64_t k = 0; k < depth; k += 2) {
-        const int16_t *weights = panel->weights + k * PANEL + 2 * column;
-        vec_int left = VEC_INT(weights), right = VEC_INT(weights + 2 * LANES);
+        if (ahead && k % (64 / LANES) == 0) fetch_next_line(ahead);
 #pragma GCC unroll 6
-        for (int r = 0; r < rows; r++) {
-            vec_int pair = splat_pair(in + r * depth + k);
-            sums[r][0] = add_pair_products(sums[r][0], pair, left);
-            sums[r][1] = add_pair_products(sums[r][1], pair, right);
-        }
+        for (int r = 0; r < rows; r++)
+#pragma GCC unroll 4
+            for (int v = 0; v < vectors; v++) {
+                const int16_t *weights = panel_of(layer, depth, v * LANES)->weights + k * PANEL;
+                weights += 2 * (column + v * LANES % PANEL);
+                sums[r][v] = add_pair_products(sums[r][v], splat_pair(in + r * depth + k), weights);
+            }
     }
 #pragma GCC unroll 6
     for (int r = 0; r < rows; r++)
-#pragma GCC unroll 2
-        for (int half = 0; half < 2; half++) {
-            int at = column + half * LANES;
-            VEC(out + r * out_stride + half * LANES) = multiply_add(
-                __builtin_convertvector(sums[r][half], vec), VEC(panel->scale + at) * steps[r], VEC(panel->bias + at));
+#pragma GCC unroll 4
+        for (int v = 0; v < vectors; v++) {
+            const Panel *panel = panel_of(layer, depth, v * LANES);
+            int at = column + v * LANES % PANEL;
+            VEC(out + r * out_stride + v * LANES) = multiply_add(
+                __builtin_convertvector(sums[r][v], vec), VEC(panel->scale + at) * steps[r], VEC(panel->bias + at));
         }
 }
 
-static void linear(Fixed in, int64_t rows, int64_t depth, const void *layer, float *out, int64_t columns) {
-    const int64_t panel_bytes = sizeof(Panel) + depth * PANEL * sizeof(int16_t);
-    for (int64_t c = 0; c < columns; c += 2 * LANES) {
-        const Panel *panel = (const Panel *)((const char *)layer + c / PANEL * panel_bytes);
-        int64_t r = 0;
-#define TILES(height)                       \
-    for (; r + height <= rows; r += height) \
-    tile(height, in.values + r * depth, in.steps + r, depth, panel, c % PANEL, out + r * columns + c, columns)
-        TILES(TILE_ROWS);
-        TILES(3);
-        TILES(1);
-#undef TILES
+static inline __attribute__((always_inline)) void linear_fetching(Fixed in, int64_t rows, int64_t depth,
+                                                                  const void *layer, float *out, int64_t columns,
+                                                                  Ahead *ahead) {
+#define TILES(height, vectors)                                                                             \
+    for (; r + height <= rows; r += height)                                                                \
+    tile(height, vectors, in.values + r * depth, in.steps + r, depth, panel_of(layer, depth, c), c % PANEL, \
+         out + r * columns + c, columns, ahead)
+    int64_t c = 0, r;
+    for (; c + TILE_VECTORS * LANES <= columns; c += TILE_VECTORS * LANES) {
+        r = 0;
+        TILES(TILE_ROWS, TILE_VECTORS);
+        TILES(3, TILE_VECTORS);
+        TILES(1, TILE_VECTORS);
     }
+    for (; TILE_VECTORS * LANES > PANEL && c < columns; c += LANES) {
+        r = 0;
+        TILES(TILE_ROWS, 1);
+        TILES(1, 1);
+    }
+#undef TILES
+}
+
+static void linear(Fixed in, int64_t rows, int64_t depth, const void *layer, float *out, int64_t columns) {
+    linear_fetching(in, rows, depth, layer, out, columns, NULL);
 }

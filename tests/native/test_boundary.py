@@ -119,9 +119,9 @@ def test_a_struct_checks_its_fields_and_keeps_its_arrays_alive():
     kernel.index_strings(strings, 2)
     assert sorted(slots()) == [0, 0, 1, 2]
     tables = dict.fromkeys(["pieces", "lexicon", "aliases", "expansions"], strings)
-    counts = {"piece_count": 2, "bucket_count": 1, "correctable_count": 0}
+    counts = {"piece_count": 2, "bucket_count": 1, "correctable_count": 0, "multilingual": 0}
     whole = kernel.struct("Vocabulary", **tables, **counts, lexicon_kinds=None, correctable=None)
-    assert whole.view(np.int64).tolist() == [*strings.view(np.int64).tolist() * 4, 0, 0, 2, 1, 0]
+    assert whole.view(np.int64).tolist() == [*strings.view(np.int64).tolist() * 4, 0, 0, 2, 1, 0, 0]
 
 
 @pytest.mark.parametrize("file", sorted(PACKAGE.glob("*/*.c")), ids=lambda file: file.stem)

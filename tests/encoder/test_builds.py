@@ -1,0 +1,115 @@
+"""Every build that fuses its multiplications gives the same vectors, to the bit."""
+
+import platform
+import shutil
+import subprocess
+from importlib import resources
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from sts_encoder import Encoder
+from sts_encoder.encoder import fast
+from sts_encoder.native import Kernel, compiler, kernel
+from sts_encoder.native.kernel import Struct, runnable_variants
+from sts_encoder.text.normalise import hash_texts, normalise
+
+WORDS = ["the", "parcel", "isn't", "Oslo", "recieve", "kx-tg1034", "17", "?", "你好", "zygote", "who", "paid"]
+TEXTS = [" ".join(np.random.default_rng(n).choice(WORDS, n % 23)) for n in range(100)]
+FUSING = [name for name in runnable_variants() if name != "portable"]
+
+
+def memory_image(*structs):
+    """The structs and all that they point to, as driver.c reads them."""
+    image, pointers = bytearray(8 * len(structs)), []
+
+    def place(array, pointer):
+        image.extend(bytes(-len(image) % 64))
+        pointers.append(pointer)
+        start = len(image)
+        image[pointer : pointer + 8] = np.int64(start).tobytes()
+        image.extend(array.tobytes())
+        for name, value in array.referents.items() if isinstance(array, Struct) else ():
+            for number, each in enumerate(value if isinstance(value, list) else [value]):
+                if isinstance(each, np.ndarray):
+                    place(each, start + array.dtype.fields[name][1] + 8 * number)
+
+    for number, struct in enumerate(structs):
+        place(struct, 8 * number)
+    return np.array([len(image), len(pointers), *pointers], np.int64).tobytes() + image
+
+
+def encode_by_driver(encoder, folder, build, emulator=(), edit=lambda source: source):
+    for name, source in compiler.read_sources(resources.files("sts_encoder"), "encoder/gru").items():
+        (folder / name).write_bytes(edit(source))
+    flags = [flag for flag in compiler.COMMON_FLAGS if flag != "-shared"]
+    driver = Path(__file__).with_name("driver.c")
+    subprocess.run([*build, *flags, "-I.", driver, "-o", "driver", "-lm"], cwd=folder, check=True)
+    network, texts = encoder._network, normalise(pa.array(TEXTS))
+    batch = network.tokeniser(texts)
+    described = {name: getattr(batch, name) for name in ("kinds", "pieces", "piece_offsets", "spellings")}
+    words = Kernel("encoder/gru").struct("Words", count=len(batch.kinds), **described)
+    image = memory_image(network._struct, words, network._arguments(batch.tokens, hash_texts(texts))[0])
+    done = subprocess.run([*emulator, folder / "driver"], input=image, stdout=subprocess.PIPE, check=True)
+    return np.frombuffer(done.stdout, np.float16).reshape(len(TEXTS), -1)
+
+
+@pytest.fixture
+def expected(encoder, monkeypatch):
+    if not FUSING:
+        pytest.skip("this processor runs only the portable build")
+    monkeypatch.setenv("STS_KERNEL", FUSING[0])
+    return encoder.encode(TEXTS)
+
+
+@pytest.mark.parametrize("variant", FUSING[1:])
+def test_a_wider_build_gives_the_same_vectors(encoder, expected, variant, monkeypatch):
+    monkeypatch.setenv("STS_KERNEL", variant)
+    np.testing.assert_array_equal(encoder.encode(TEXTS), expected)
+
+
+def test_the_portable_build_stays_within_its_bound(encoder, expected, monkeypatch):
+    monkeypatch.setenv("STS_KERNEL", "portable")
+    assert 0 < np.abs(encoder.encode(TEXTS) - expected).sum(axis=1).max() < 0.0005
+
+
+def test_neon_gives_the_same_vectors(encoder, expected, tmp_path):
+    if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
+        pytest.skip("needs aarch64-linux-gnu-gcc and qemu-aarch64")
+    build = ["aarch64-linux-gnu-gcc", "-static", *compiler.ARM_VARIANTS["neon"].flags]
+    np.testing.assert_array_equal(encode_by_driver(encoder, tmp_path, build, ["qemu-aarch64"]), expected)
+
+
+def test_avx_vnni_gives_the_same_vectors_in_the_encoding_of_avx_512(encoder, expected, tmp_path):
+    if "avx512" not in FUSING or "avxvnni" in FUSING or not shutil.which("gcc"):
+        pytest.skip("needs gcc, and a processor with AVX-512 VNNI but without AVX-VNNI")
+    build = ["gcc", *compiler.X86_VARIANTS["avxvnni"].flags]
+    found = encode_by_driver(encoder, tmp_path, build, edit=lambda text: text.replace(b"{vex%}", b"{evex%}"))
+    np.testing.assert_array_equal(found, expected)
+
+
+def test_kept_words_change_no_vector(encoder, monkeypatch):
+    expected = encoder.encode(TEXTS)
+    monkeypatch.setattr(fast, "KEPT_WORDS", 0)
+    np.testing.assert_array_equal(Encoder.load().encode(TEXTS), expected)
+
+
+@pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux")
+def test_the_builds_that_run_are_those_that_the_system_lists():
+    features = set(Path("/proc/cpuinfo").read_text().split())
+    needs = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimd"}
+    assert [name for name, feature in needs.items() if feature in features] == FUSING
+
+
+@pytest.mark.skipif(platform.machine() != "x86_64", reason="needs x86")
+def test_a_build_that_the_compiler_refuses_is_left_out(tmp_path, monkeypatch, capsys):
+    (tmp_path / "native").mkdir()
+    (tmp_path / "native" / "cpu.c").write_text("int one(void) { return 1; }")
+    monkeypatch.setitem(compiler.VARIANTS, "future", compiler.Variant(("-mfuture",), ("native/cpu",), "avx2"))
+    built = compiler.compile_all(tmp_path, tmp_path / "lib")
+    assert [path.name.split("-")[2] for path in built] == ["portable", "avx2"]
+    assert "the future kernels are left out" in capsys.readouterr().err
+    monkeypatch.setattr(kernel, "runnable_variants", lambda: ("portable", "future"))
+    assert kernel._fastest_variant.__wrapped__() == "portable"
