@@ -15,7 +15,7 @@ from sts_encoder.encoder.fast import FastNetwork
 from sts_encoder.encoder.folder import MANIFEST, StoredModel, read_model, write_model
 from sts_encoder.encoder.language import language_warning
 from sts_encoder.encoder.shipped import model_folder, shipped_folder
-from sts_encoder.encoder.tokeniser import Vocabulary
+from sts_encoder.encoder.tokeniser import Tokeniser, Vocabulary
 from sts_encoder.errors import InputError, require_extra
 from sts_encoder.machine import map_on_threads, thread_count
 from sts_encoder.native import string_buffers
@@ -83,6 +83,11 @@ class Encoder:
             path: What to load if no shipped model has it. The caller checks that one's fingerprint.
         """
         return cls.load(shipped_folder(fingerprint) or path)
+
+    @property
+    def tokeniser(self) -> Tokeniser | None:
+        """What splits texts into the model's words; None for a paper's model."""
+        return self._network.tokeniser if isinstance(self._network, FastNetwork) else None
 
     @property
     def vocabulary(self) -> Vocabulary | None:

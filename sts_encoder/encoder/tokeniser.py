@@ -1,5 +1,6 @@
 """Turns a batch of normalised texts into arrays, for the fast path and for training alike."""
 
+import copy
 from dataclasses import dataclass
 from enum import IntEnum
 
@@ -112,6 +113,12 @@ class Tokeniser:
     def __call__(self, texts: pa.Array) -> Batch:
         tokens = self.split(texts)
         return Batch(tokens, *self.describe(tokens.words), hash_texts(texts))
+
+    def with_spelling(self, size: int) -> "Tokeniser":
+        """Shares this one's tables, which are slow to build."""
+        other = copy.copy(self)
+        other._spelling_size = size
+        return other
 
     def split(self, texts: pa.Array) -> Tokens:
         data, offsets = string_buffers(self.reader.for_network(texts) if self.reader else texts)

@@ -5,15 +5,17 @@ import json
 import threading
 from importlib import resources
 from pathlib import Path
-from typing import cast
+from typing import Any, Self, cast
 
 import numpy as np
+import safetensors.numpy
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.fast import pack_layer
-from sts_encoder.encoder.folder import MANIFEST, StoredModel, read_model
+from sts_encoder.encoder.folder import MANIFEST, WEIGHTS, read_model
+from sts_encoder.encoder.tokeniser import Tokeniser, Vocabulary
 from sts_encoder.errors import InputError
-from sts_encoder.match.judge_words import Glossary, Reading, kernel
+from sts_encoder.match.judge_words import SPELLING, Glossary, Reading, kernel
 
 ARCHITECTURE = "alignment-judge"
 LAYERS = ("compare", "context", "combine", "decide")
@@ -24,18 +26,24 @@ _loading = threading.Lock()
 
 
 class Judge:
-    def __init__(self, stored: StoredModel) -> None:
-        if stored.architecture != ARCHITECTURE:
-            raise InputError(f"{stored.folder} holds a {stored.architecture} model, which is no judge")
-        config, tensors = stored.config, stored.tensors
+    def __init__(self, config: dict[str, Any], tensors: dict[str, np.ndarray], tokeniser: Tokeniser) -> None:
         self._score_slope = np.float32(config["score_slope"])
-        self.glossary = Glossary(tensors, stored.word_lists, config["words"], config["topic"])
+        self.glossary = Glossary(tensors, tokeniser, config["words"], config["topic"])
         self._embeddings, self._kind_embeddings = tensors["embeddings"], tensors["kind_embeddings"]
         self._layers = {
             name: pack_layer(tensors[f"{name}.weight"], tensors[f"{name}.bias"]) for name in LAYERS
         }
         self._sizes = {"hidden": len(tensors["compare.bias"]), "head": len(tensors["decide.bias"])}
         self._verdict = np.append(tensors["verdict.weight"], tensors["verdict.bias"])
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        stored = read_model(folder)
+        if stored.architecture != ARCHITECTURE:
+            raise InputError(f"{folder} holds a {stored.architecture} model, which is no judge")
+        aliases = dict(line.split(" ", 1) for line in stored.word_lists["aliases"])
+        vocabulary = Vocabulary([], stored.word_lists["lexicon"], stored.tensors["lexicon_kinds"], aliases)
+        return cls(stored.config, stored.tensors, Tokeniser(vocabulary, SPELLING))
 
     def logits(self, reading: Reading, a: np.ndarray, b: np.ndarray, scores: np.ndarray) -> np.ndarray:
         """The log-odds that texts `a[i]` and `b[i]` mean the same, whichever of them comes first."""
@@ -63,19 +71,30 @@ def shipped_judge() -> Judge:
         return _load()
 
 
+def borrowing_judge(encoder: Encoder) -> Judge:
+    """The shipped judge for an estimate, which removes nothing and must cost little.
+
+    It borrows the word tables of the encoder that it fits, and skips the checksums.
+    """
+    weights = _folder() / WEIGHTS
+    if encoder.tokeniser is None or not isinstance(weights, Path):
+        return shipped_judge()
+    return Judge(_config(), safetensors.numpy.load_file(weights), encoder.tokeniser)
+
+
 def judge_fits(encoder: Encoder) -> bool:
     """Whether the shipped judge was trained on this model's scores."""
-    return encoder.fingerprint == _trained_for()
+    return bool(encoder.fingerprint == _config()["encoder"])
 
 
 @functools.cache
 def _load() -> Judge:
-    return Judge(read_model(_folder()))
+    return Judge.load(_folder())
 
 
 @functools.cache
-def _trained_for() -> str:
-    return str(json.loads((_folder() / MANIFEST).read_bytes())["config"]["encoder"])
+def _config() -> dict[str, Any]:
+    return dict(json.loads((_folder() / MANIFEST).read_bytes())["config"])
 
 
 def _folder() -> Path:

@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.encoder.tokeniser import Kind, Tokeniser, Vocabulary
+from sts_encoder.encoder.tokeniser import Kind, Tokeniser
 from sts_encoder.native import Kernel
 from sts_encoder.text.normalise import hash_texts
 
@@ -119,14 +119,12 @@ class Glossary:
     """Row 0 is any unknown word. `SIGNS`, the lexicon's commonest `word_count` words and phrases follow."""
 
     def __init__(
-        self, tensors: dict[str, np.ndarray], word_lists: dict[str, list[str]], word_count: int, topic: int
+        self, tensors: dict[str, np.ndarray], tokeniser: Tokeniser, word_count: int, topic: int
     ) -> None:
         self.tensors = {name: tensors[name] for name in TENSORS}
-        self.word_lists, self.word_count, self.topic = word_lists, word_count, topic
-        aliases = dict(line.split(" ", 1) for line in word_lists["aliases"])
-        vocabulary = Vocabulary([], word_lists["lexicon"], tensors["lexicon_kinds"], aliases)
-        self._tokeniser = Tokeniser(vocabulary, SPELLING)
-        hashes = hash_texts(pa.array([*SIGNS, *vocabulary.lexicon[:word_count]], pa.large_string()))
+        self.word_count, self.topic = word_count, topic
+        self._tokeniser, self.vocabulary = tokeniser.with_spelling(SPELLING), tokeniser.vocabulary
+        hashes = hash_texts(pa.array([*SIGNS, *self.vocabulary.lexicon[:word_count]], pa.large_string()))
         self._order = np.argsort(hashes)
         self._hashes = hashes[self._order]
         vectors = tensors["vectors"]

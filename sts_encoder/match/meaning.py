@@ -13,7 +13,7 @@ import pyarrow as pa
 from sts_encoder.encoder import Encoder
 from sts_encoder.match import meaning_appeal
 from sts_encoder.match.cross_encoder_cache import row_hashes
-from sts_encoder.match.judge import EVEN_SCORE, judge_fits, shipped_judge
+from sts_encoder.match.judge import EVEN_SCORE, Judge, borrowing_judge, judge_fits, shipped_judge
 from sts_encoder.match.judge_words import MAX_WORDS
 from sts_encoder.match.meaning_appeal import Appeal, Doubts
 from sts_encoder.match.meaning_evidence import conflict_evidence, unmatched_words
@@ -24,7 +24,7 @@ from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
 
 DEFAULT_THRESHOLD = 0.4
-DEFAULT_CONFIDENCE = 0.6
+DEFAULT_CONFIDENCE = 0.45
 # What `--match wording` merges is merged here too, unless the judge's confidence is below this.
 OVERRULES_WORDING = 0.1
 # For texts that only a cross-encoder can read, the score stands in for the shipped judge's log-odds.
@@ -91,7 +91,7 @@ class Meaning(Verifier):
                 "english-1, and it reads only English: pass --judge with an entailment "
                 f"model for your texts, such as {MULTILINGUAL_JUDGE}, or use --match wording"
             )
-        reading = shipped_judge().glossary.read(sample)
+        reading = self._judge.glossary.read(sample)
         some = max(int(np.count_nonzero(reading.lengths)), 1)
         if (share := np.sum(~reading.in_english & (reading.lengths > 0)) / some) >= WARNING_SHARE:
             found.append(
@@ -131,12 +131,16 @@ class Meaning(Verifier):
         return found
 
     @functools.cached_property
+    def _judge(self) -> Judge:
+        return shipped_judge()
+
+    @functools.cached_property
     def _reader(self) -> Encoder:
         """The model whose scores the shipped judge knows."""
         return self.encoder if judge_fits(self.encoder) else Encoder.load("english-1")
 
     def _consult(self, pairs: TextPairs) -> _Opinion:
-        judge, parts = shipped_judge(), own_parts(pairs, self.encoder)
+        judge, parts = self._judge, own_parts(pairs, self.encoder)
         reading = judge.glossary.read(parts.texts)
         fits, english = (reading.lengths > 0) & (reading.lengths <= MAX_WORDS), reading.in_english
         candidates = (parts.score >= self.threshold) & fits[parts.a] & fits[parts.b]
@@ -171,7 +175,13 @@ class Meaning(Verifier):
 
     def _settle(self, pairs: TextPairs, opinion: _Opinion, judged: np.ndarray, limit: float) -> np.ndarray:
         """Adds what `--match wording` merges, and takes away what the guard vetoes."""
-        strengths = np.nan_to_num(judged)
+        strengths = self._with_wording(pairs, opinion, np.nan_to_num(judged))
+        settled = np.zeros(len(pairs), np.float32)
+        rows = self._unvetoed(opinion.parts, np.flatnonzero(strengths >= limit))
+        settled[rows] = strengths[rows]
+        return settled
+
+    def _with_wording(self, pairs: TextPairs, opinion: _Opinion, strengths: np.ndarray) -> np.ndarray:
         # The shipped judge's word decides this, since a cross-encoder's is exact only from the limit up.
         allowed = _sigmoid(opinion.logits) >= OVERRULES_WORDING
         for wanted, texts in ((allowed, opinion.parts), (np.isnan(opinion.logits), pairs)):
@@ -179,10 +189,7 @@ class Meaning(Verifier):
             if len(rows):
                 worded = self._wording.verify(subset(texts, rows))
                 strengths[rows] = np.maximum(strengths[rows], worded * self._wording.passes(worded))
-        settled = np.zeros(len(pairs), np.float32)
-        rows = self._unvetoed(opinion.parts, np.flatnonzero(strengths >= limit))
-        settled[rows] = strengths[rows]
-        return settled
+        return strengths
 
     def _unvetoed(self, parts: TextPairs, rows: np.ndarray) -> np.ndarray:
         return rows[~conflicts(subset(parts, rows), self.encoder)] if self.guard and len(rows) else rows
@@ -196,7 +203,7 @@ class Meaning(Verifier):
         )
         if opinion.foreign[0]:
             return Evidence(reason + ".")
-        words, spans = unmatched_words(a, b, opinion.parts, shipped_judge())
+        words, spans = unmatched_words(a, b, opinion.parts, self._judge)
         return Evidence(f"{reason}; the least alike {words}." if words else reason + ".", *spans)
 
     def _explain_unjudged(self, a: str, b: str, score: float, opinion: _Opinion, strength: float) -> Evidence:
@@ -216,6 +223,17 @@ class Meaning(Verifier):
             if worded
             else Evidence(cause)
         )
+
+
+class BeyondWording(Meaning):
+    """For a cheap estimate among texts that `--match wording` has left apart already."""
+
+    @functools.cached_property
+    def _judge(self) -> Judge:
+        return borrowing_judge(self.encoder)
+
+    def _with_wording(self, pairs: TextPairs, opinion: _Opinion, strengths: np.ndarray) -> np.ndarray:
+        return strengths
 
 
 def _sigmoid(logits: np.ndarray) -> np.ndarray:

@@ -4,9 +4,6 @@ from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from sts_encoder.encoder import Encoder
-from sts_encoder.match.meaning import DEFAULT_THRESHOLD
-from sts_encoder.match.meaning_estimate import estimate_removals
 from sts_encoder.neighbours import Pairs, sample_matches
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.verify import Checker
@@ -26,36 +23,19 @@ class Borderline:
     guard_refusal_share: float | None = None  # of all pairs at or above the threshold
 
 
-def sample_nearest(texts: TextSet, threshold: float, lowest: float = 1.0) -> Pairs:
-    """The matches of `query_count` texts, down to the looser threshold or to `lowest`."""
-    # Keyed by the groups alone, so that the search looks past the guard.
-    rows = replace(texts.for_join(grouped=False), keys=texts.groups)
-    floor = min(looser_threshold(threshold), lowest)
-    return sample_matches(rows, floor, query_count(len(rows)), MATCHES_PER_QUERY)
-
-
-def left_for_meaning(sample: Pairs, is_kept: np.ndarray, encoder: Encoder, check: Checker) -> int:
-    """How many of the kept texts `--match meaning` would remove, by `sample_nearest`'s pairs."""
-    wanted = is_kept[sample.a] & is_kept[sample.b] & (sample.score >= DEFAULT_THRESHOLD)
-    sample = sample.take(wanted)
-    return estimate_removals(
-        encoder,
-        sample.take(np.argsort(sample.a, kind="stable")),
-        max(len(is_kept) / query_count(len(is_kept)), 1),
-        lambda verifier, pairs: replace(check, verifier=verifier).judge(pairs).strength,
-    )
-
-
-def sample_borderline(texts: TextSet, sample: Pairs, threshold: float, check: Checker) -> Borderline:
+def sample_borderline(texts: TextSet, threshold: float, check: Checker) -> Borderline:
     guarded = texts.for_join(grouped=False)
-    sample = sample.take(sample.score.astype(np.float64) >= looser_threshold(threshold))
+    # Keyed by the groups alone, so that the search looks past the guard.
+    rows = replace(guarded, keys=texts.groups)
+    sample = sample_matches(rows, looser_threshold(threshold), query_count(len(rows)), MATCHES_PER_QUERY)
+    sample = sample.best(MATCHES_PER_QUERY)  # sorted, for its ranks
     is_guarded = guarded.keys[sample.a] != guarded.keys[sample.b]
     is_refused = np.zeros(len(sample), bool)
     best = np.flatnonzero(
         (sample.ranks() == 0) & (sample.score.astype(np.float64) >= threshold) & ~is_guarded
     )
     is_refused[best] = ~check.verifier.passes(check.judge(sample.take(best)).strength)
-    return sort_borderline(sample, is_guarded, is_refused, threshold, len(guarded))
+    return sort_borderline(sample, is_guarded, is_refused, threshold, len(rows))
 
 
 def query_count(rows: int) -> int:

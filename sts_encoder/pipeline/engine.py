@@ -6,14 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from sts_encoder.match.judge import judge_fits
-from sts_encoder.match.meaning import DEFAULT_THRESHOLD
 from sts_encoder.match.verdicts import BOUND
 from sts_encoder.neighbours import Pairs, Rows, lowest_hashes
-from sts_encoder.pipeline.borderline import Borderline, left_for_meaning, sample_borderline, sample_nearest
+from sts_encoder.pipeline.borderline import Borderline, sample_borderline
 from sts_encoder.pipeline.candidates import Proposer
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.dense import Dense
 from sts_encoder.pipeline.linkage import Linked, link_matches
+from sts_encoder.pipeline.meaning_estimate import left_for_meaning
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.pipeline.stages import Found, can_refuse
 from sts_encoder.pipeline.text_set import TextSet
@@ -129,14 +129,11 @@ class LocalEngine(ABC):
                 context.has_reference,
             )
         if among is not None and texts.keys is not None and texts.vectors is not None:
-            floor = self.settings.floor
-            estimates = self.settings.match == "wording" and with_kept is None and judge_fits(context.model)
             with self.progress.stage("sample"):
-                sample = sample_nearest(texts, floor, DEFAULT_THRESHOLD if estimates else 1.0)
-                borderline = sample_borderline(texts, sample, floor, check)
-            if estimates:
+                borderline = sample_borderline(texts, self.settings.floor, check)
+            if self.settings.match == "wording" and with_kept is None and judge_fits(context.model):
                 with self.progress.stage("estimate"):
                     is_kept = linked.links.keeper == np.arange(len(texts))
-                    more = left_for_meaning(sample, is_kept, context.model, check)
+                    more = left_for_meaning(texts, is_kept, context.model, check)
                 search = replace(search, meaning_would_remove=more)
         return Judged(linked, borderline, search)

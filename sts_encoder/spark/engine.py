@@ -115,7 +115,10 @@ class SparkEngine:
         table = self.proposer.prepare(texts)
         if isinstance(self.proposer, ByVector) and table.rows and not texts.is_reference:
             sample = sample_of("sample", table, "hash grp text", _LANGUAGE_SAMPLE, self.work)
-            if warning := self.encoder.language_warning(normalise(array(sample, "text"))):
+            normalised = normalise(array(sample, "text"))
+            for warning in filter(
+                None, [self.encoder.language_warning(normalised), *self.verifier.warnings(normalised)]
+            ):
                 self.progress.warn(warning)
         return replace(texts, saved=table)
 

@@ -137,6 +137,13 @@ def test_overlap(run, check, flags):
     assert ("1 of its 2 rows" in page.inner_text(".totals")) == bool(flags)
 
 
+@pytest.mark.parametrize("flags", [{}, {"against": REFERENCE}], ids=len)
+def test_meaning(run, check, flags):
+    page = check(run(TEXTS[:80], match="meaning", **flags), 0.8, 0.9, 0.97)
+    assert "--confidence 0.97 " in page.inner_text("#command")
+    assert "that they mean the same" in page.inner_text("#merged")
+
+
 def test_identical_has_no_slider(run, show):
     page = show(run(TEXTS, match="identical"))
     assert not page.is_visible("#scores")

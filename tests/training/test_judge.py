@@ -88,7 +88,7 @@ def test_the_kernel_agrees_with_torch(encoder, tmp_path):
         parameter.data = 2 * parameter.data + 0.02 * torch.randn_like(parameter)
     train.save(tmp_path, network, glossary, encoder, 0.0, {})
     expected = network(Described(glossary, [examples]).batch(rows)).logits.detach().numpy()
-    found = Judge(read_model(tmp_path)).logits(reading, rows, rows + len(a), examples.scores[rows])
+    found = Judge.load(tmp_path).logits(reading, rows, rows + len(a), examples.scores[rows])
     assert expected.std() > 0.1
     assert found == pytest.approx(expected, abs=0.01)
 

@@ -25,7 +25,7 @@ from sts_encoder.cli import options
     "--confidence",
     type=float,
     metavar="SHARE",
-    help="Under meaning, how sure the judge must be.  [default: 0.6]",
+    help="Under meaning, how sure the judge must be.  [default: 0.45]",
 )
 @click.option(
     "--judge",

@@ -70,8 +70,7 @@ def build_glossary(
         "phrase_rows": np.array([keys[key] for key in sorted(keys)], np.int32),
         "lexicon_kinds": vocabulary.lexicon_kinds,
     }
-    lists = {name: encoder.word_lists[name] for name in ("lexicon", "aliases")}
-    return Glossary(tensors, lists, word_count, shape.meaning)
+    return Glossary(tensors, tokeniser, word_count, shape.meaning)
 
 
 def _lemma(wordnet: WordNet, word: str, rank: int) -> str:

@@ -10,7 +10,6 @@ import torch
 
 from sts_encoder.encoder.encoder import Encoder
 from sts_encoder.encoder.folder import read_model, write_model
-from sts_encoder.encoder.shape import unpack
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import average_precision, read_pairs
 from sts_encoder.match.judge import ARCHITECTURE, Judge
@@ -47,7 +46,7 @@ def train(
         recipe.words,
         recipe.sense,
     )
-    sources = Sources(recipe, data, encoder, _lexis(wordnet, encoder, glossary), progress)
+    sources = Sources(recipe, data, encoder, _lexis(wordnet, glossary), progress)
     examples, shares = zip(*sources, strict=True)
     with progress.stage("align"):
         described = Described(glossary, examples)
@@ -59,7 +58,7 @@ def train(
     fit(network, described, shares, recipe.schedule, checkpoint, progress)
     save(output, network, glossary, encoder, recipe.score_slope, {"recipe": table})
     checkpoint.remove()
-    judge = Judge(read_model(output))
+    judge = Judge.load(output)
     return {Path(path).stem: _measure(judge, encoder, data / path) for path in recipe.dev}
 
 
@@ -78,16 +77,19 @@ def save(
         threshold=DEFAULT_CONFIDENCE,
         config=config | {"score_slope": slope},
         tensors=glossary.tensors | network.tensors(),
-        word_lists=glossary.word_lists,
+        word_lists={
+            "lexicon": glossary.vocabulary.lexicon,
+            "aliases": [f"{form} {words}" for form, words in glossary.vocabulary.aliases.items()],
+        },
         about=about,
     )
 
 
-def _lexis(wordnet: WordNet, encoder: Encoder, glossary: Glossary) -> Lexis:
+def _lexis(wordnet: WordNet, glossary: Glossary) -> Lexis:
     first = 1 + len(SIGNS)
     vectors = glossary.tensors["vectors"][first:, : glossary.topic] * glossary.scales[first:, :1]
-    words = glossary.word_lists["lexicon"][: glossary.word_count]
-    return Lexis(wordnet, unpack(read_model(encoder.folder))[1], dict(zip(words, vectors, strict=False)))
+    words = glossary.vocabulary.lexicon[: glossary.word_count]
+    return Lexis(wordnet, glossary.vocabulary, dict(zip(words, vectors, strict=False)))
 
 
 def _measure(judge: Judge, encoder: Encoder, path: Path) -> float:
