@@ -2,17 +2,12 @@
 #include <stdlib.h>
 
 #include "hash.h"
+#include "meaning_wrappers.h"
 
 /* Within a clause nothing marks where a template ends, so a shared start or end of LONG_RUN words is taken for one. */
 enum { LONG_RUN = 9, CONTEXT_WORDS = 2 };
-enum { LINE_END = 1 }; /* as in meaning_frames.py */
 
 typedef struct { uint64_t hash; int64_t start, end; int shared; } Clause;
-typedef struct { uint8_t *start, *end; } Part;
-
-static inline int is_one_of(uint8_t c, const char *marks) { return c && strchr(marks, c); }
-static inline int is_blank(uint8_t c) { return c == ' ' || c == LINE_END; }
-static inline int is_letter(uint8_t c) { return c >= 'a' && c <= 'z'; }
 
 /* The bytes of the double quotation mark at `at`, straight or curly, or 0. */
 static inline int quote_size(const uint8_t *text, int64_t at, int64_t size) {
@@ -81,14 +76,14 @@ static void mark_shared(Clause *a, int64_t a_count, Clause *b, int64_t b_count) 
 }
 
 static Part join_own(const uint8_t *text, const Clause *clauses, int64_t count, uint8_t *out) {
-    Part part = {out, out};
+    uint8_t *end = out;
     for (int64_t i = 0; i < count; i++) {
         if (clauses[i].shared) continue;
-        if (part.end > out && (clauses[i - 1].shared || clauses[i - 1].end < clauses[i].start)) *part.end++ = ' ';
-        memcpy(part.end, text + clauses[i].start, clauses[i].end - clauses[i].start);
-        part.end += clauses[i].end - clauses[i].start;
+        if (end > out && (clauses[i - 1].shared || clauses[i - 1].end < clauses[i].start)) *end++ = ' ';
+        memcpy(end, text + clauses[i].start, clauses[i].end - clauses[i].start);
+        end += clauses[i].end - clauses[i].start;
     }
-    return part;
+    return (Part){out, end};
 }
 
 /* How many of the `size` shared bytes from `at` on, which lead away from the difference, stay as its context. */
@@ -99,13 +94,12 @@ static int64_t context_size(const uint8_t *at, int64_t size, int step) {
     return spaces == LONG_RUN ? context : size;
 }
 
-static void trim_ends(Part *a, Part *b) {
-    int64_t most = a->end - a->start < b->end - b->start ? a->end - a->start : b->end - b->start, head = 0, tail = 0;
-    while (head < most && a->start[head] == b->start[head]) head++;
-    while (head + tail < most && a->end[-1 - tail] == b->end[-1 - tail]) tail++;
-    int64_t from = head ? head - context_size(a->start + head - 1, head, -1) : 0;
-    int64_t to = tail - context_size(a->end - tail, tail, 1);
-    a->start += from, b->start += from, a->end -= to, b->end -= to;
+static void trim_ends(Part *parts) {
+    Part head, tail;
+    shared_ends(parts, &head, &tail);
+    int64_t from = size_of(head) ? size_of(head) - context_size(head.end - 1, size_of(head), -1) : 0;
+    int64_t to = size_of(tail) - context_size(tail.start, size_of(tail), 1);
+    for (int s = 0; s < 2; s++) parts[s].start += from, parts[s].end -= to;
 }
 
 /* Writes the two parts of each pair that loses something, and returns how many pairs do. `out` has room for both
@@ -116,18 +110,19 @@ int64_t cut_frames(const uint8_t *data, const int64_t *offsets, const int64_t *a
     uint8_t *joined = malloc(2 * longest + 1);
     int64_t found = clauses && joined ? 0 : -1, used = out_offsets[0] = 0;
     for (int64_t p = 0; found >= 0 && p < count; p++) {
-        const uint8_t *texts[] = {data + offsets[a[p]], data + offsets[b[p]]};
-        const int64_t sizes[] = {offsets[a[p] + 1] - offsets[a[p]], offsets[b[p] + 1] - offsets[b[p]]};
+        Part parts[] = {{data + offsets[a[p]], data + offsets[a[p] + 1]}, {data + offsets[b[p]], data + offsets[b[p] + 1]}};
+        const int64_t sizes[] = {size_of(parts[0]), size_of(parts[1])};
+        cut_wrappers(parts);
         Clause *lists[] = {clauses, clauses + longest + 1};
-        int64_t counts[] = {cut_clauses(texts[0], sizes[0], lists[0]), cut_clauses(texts[1], sizes[1], lists[1])};
+        int64_t counts[2];
+        for (int s = 0; s < 2; s++) counts[s] = cut_clauses(parts[s].start, size_of(parts[s]), lists[s]);
         mark_shared(lists[0], counts[0], lists[1], counts[1]);
-        Part parts[2];
-        for (int s = 0; s < 2; s++) parts[s] = join_own(texts[s], lists[s], counts[s], joined + s * longest);
-        trim_ends(parts, parts + 1);
-        if (parts[0].end - parts[0].start == sizes[0] && parts[1].end - parts[1].start == sizes[1]) continue;
+        for (int s = 0; s < 2; s++) parts[s] = join_own(parts[s].start, lists[s], counts[s], joined + s * longest);
+        trim_ends(parts);
+        if (size_of(parts[0]) == sizes[0] && size_of(parts[1]) == sizes[1]) continue;
         for (int s = 0; s < 2; s++) {
-            memcpy(out + used, parts[s].start, parts[s].end - parts[s].start);
-            out_offsets[2 * found + s + 1] = used += parts[s].end - parts[s].start;
+            memcpy(out + used, parts[s].start, size_of(parts[s]));
+            out_offsets[2 * found + s + 1] = used += size_of(parts[s]);
         }
         cut[found++] = p;
     }

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 
 import sts_encoder
 from sts_encoder import Encoder
-from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning
+from sts_encoder.match.meaning import Meaning
 from sts_encoder.match.meaning_frames import own_parts
 from sts_encoder.match.verifier import TextPairs
 from sts_encoder.text.normalise import normalise
@@ -23,6 +23,12 @@ FRAMES = [
     "You are a helpful assistant. Answer in 3 lines, and cite your sources.\nQuestion: {}\nAnswer:",
     'Translate this into French for the 5 managers: "{}" Keep the tone formal.',
     "<page><title>A forum about many things</title><post>{}</post></page>",
+    "<s>[INST]{} [/INST]",
+    "### Instruction ### {} ### Response ###",
+    "Translate '{}' into French, but don't explain.",
+    'Is “{}” rude? Say "yes" or "no".',
+    '{{"role": "user", "content": "{}"}}',
+    "> Customer - {}",
 ]
 
 
@@ -33,7 +39,7 @@ def text_pairs(encoder, a, b):
 
 def merged(meaning, a, b):
     pairs = text_pairs(meaning.encoder, a, b)
-    return meaning.passes(meaning.verify(pairs)) & (pairs.score >= DEFAULT_THRESHOLD)
+    return meaning.passes(meaning.verify(pairs)) & (pairs.score >= meaning.threshold)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +56,7 @@ def everyday():
 
 def test_paraphrases_merge_and_near_misses_do_not(meaning, everyday):
     texts, paraphrases, near_misses = everyday
-    assert merged(meaning, texts, paraphrases).mean() >= 0.35
+    assert merged(meaning, texts, paraphrases).mean() >= 0.45
     assert merged(meaning, texts, near_misses).mean() <= 0.1
 
 
@@ -70,6 +76,11 @@ def test_a_shared_frame_changes_no_verdict(meaning, everyday, frame):
     a, b = everyday[0] * 2, everyday[1] + everyday[2]
     framed = merged(meaning, *([frame.format(text) for text in side] for side in (a, b)))
     assert np.array_equal(framed, merged(meaning, a, b))
+
+
+def test_a_word_in_quotes_keeps_its_sentence(encoder):
+    a, b = "what does 'glad' mean?", "what does 'happy' mean?"
+    assert own_parts(text_pairs(encoder, [a], [b]), encoder).texts.to_pylist() == [a, b]
 
 
 @pytest.mark.parametrize(
@@ -129,25 +140,7 @@ def test_it_points_to_a_cross_encoder_where_it_does_not_fit(meaning):
 
 
 fragments = st.sampled_from(
-    [
-        "the cat",
-        "sat",
-        "a",
-        "dr.",
-        ". ",
-        "? ",
-        ": ",
-        "\n",
-        '"',
-        "“",
-        "”",
-        "<b>",
-        "</b>",
-        " ",
-        "é",
-        "7",
-        "\x01",
-    ]
+    "the cat|sat|a|dr.|. |? |: |\n|\"|'|“|”|«|(|)|[inst]|###| - |—|```|<b>|</b>| |é|7|\x01".split("|")
 )
 scraps = st.lists(fragments, max_size=30).map("".join)
 
