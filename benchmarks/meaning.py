@@ -17,7 +17,7 @@ from sts_encoder import Encoder
 from sts_encoder.evaluation import Pairs, precision_recall, read_pairs
 from sts_encoder.evaluation.scoring import strengths, text_pairs
 from sts_encoder.machine import map_on_threads
-from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning
+from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning, default_threshold
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.match.wording import Wording
 
@@ -69,7 +69,7 @@ def quality(data: Path, split: str, most: int | None, judge: str | None) -> str:
         "`--match meaning`": (Meaning(encoder), DEFAULT_THRESHOLD),
     }
     if judge:
-        ours["with `--judge`"] = (Meaning(encoder, judge_name=judge), DEFAULT_THRESHOLD)
+        ours["with `--judge`"] = (Meaning(encoder, judge_name=judge), default_threshold(judge))
     merged = {
         name: [merged_by(verifier, encoder, threshold, pairs) for pairs in (*sets, everyday)]
         for name, (verifier, threshold) in ours.items()

@@ -9,7 +9,7 @@ from sts_encoder.errors import InputError
 from sts_encoder.evaluation.pairs import Pairs
 from sts_encoder.evaluation.scoring import Scorer, strengths, text_pairs
 from sts_encoder.evaluation.threshold import OperatingPoint, find_threshold, matches_needed, operating_points
-from sts_encoder.match.meaning import DEFAULT_THRESHOLD, Meaning
+from sts_encoder.match.meaning import Meaning, default_threshold
 from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
@@ -64,7 +64,7 @@ def calibrate(
         raise InputError(f"{pairs.name} has no {missing} pairs, too few to calibrate on: label both kinds")
     plain = Scorer(encoder).score(pairs)
     if match == "meaning":
-        threshold = threshold or DEFAULT_THRESHOLD
+        threshold = threshold or default_threshold(judge)
         guarded, unguarded = _confidences(encoder, pairs, plain, threshold, judge, progress or Progress())
     else:
         guarded, unguarded = strengths(Wording(encoder, 0.0), pairs, plain), plain

@@ -24,6 +24,8 @@ from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
 
 DEFAULT_THRESHOLD = 0.4
+# A cross-encoder tells paraphrases from near misses at lower scores, and its time dwarfs the search's.
+CROSS_ENCODER_THRESHOLD = 0.36
 DEFAULT_CONFIDENCE = 0.45
 # What `--match wording` merges is merged here too, unless the judge's confidence is below this.
 OVERRULES_WORDING = 0.1
@@ -31,6 +33,10 @@ OVERRULES_WORDING = 0.1
 SCORE_SLOPE = 10.0
 WARNING_SHARE = 0.1
 MULTILINGUAL_JUDGE = "MoritzLaurer/mDeBERTa-v3-base-mnli-xnli"
+
+
+def default_threshold(judge_name: str | None) -> float:
+    return CROSS_ENCODER_THRESHOLD if judge_name else DEFAULT_THRESHOLD
 
 
 @dataclass(frozen=True)
@@ -58,12 +64,12 @@ class Meaning(Verifier):
         confidence: float = DEFAULT_CONFIDENCE,
         judge_name: str | None = None,
         guard: bool = True,
-        threshold: float = DEFAULT_THRESHOLD,
+        threshold: float | None = None,
     ) -> None:
         self.encoder, self.limit, self.judge_name = encoder, confidence, judge_name
-        self.guard, self.threshold = guard, threshold
+        self.guard, self.threshold = guard, threshold or default_threshold(judge_name)
         self._appeal = Appeal(judge_name) if judge_name else None
-        self._wording = Wording(encoder, max(encoder.threshold, threshold))
+        self._wording = Wording(encoder, max(encoder.threshold, self.threshold))
 
     def __reduce__(self) -> tuple[type, tuple]:
         return type(self), (self.encoder, self.limit, self.judge_name, self.guard, self.threshold)

@@ -14,9 +14,9 @@ from sts_encoder.match.cross_encoder_cache import Questions
 from sts_encoder.progress import Progress
 
 # A verdict's log-odds are a weighted sum, fitted on the dev pairs, of the shipped judge's and of these.
-PRIOR, BETTER_WAY, WORSE_WAY, CONTRADICTION, BIAS = 0.5, 0.2, 0.3, -0.2, 0.0
-# The shipped judge's log-odds between which it is in doubt.
-DOUBT = (-4.0, 4.0)
+PRIOR, BETTER_WAY, WORSE_WAY, CONTRADICTION, BIAS = 0.5, 0.2, 0.3, -0.2, -0.15
+# The shipped judge's log-odds between which it is in doubt: a confidence from 0.1 to 0.9.
+DOUBT = (-2.2, 2.2)
 # No model is taken to be surer than this.
 LEAST_CHANCE = 0.01
 TIMED_PAIRS = 32

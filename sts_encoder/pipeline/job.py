@@ -3,6 +3,7 @@
 import os
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
 from typing import Any, Self
 
 from sts_encoder.encoder import Encoder
@@ -71,6 +72,9 @@ class Job:
         given = frozenset(flags)
         if flags.get("match") == "overlap":
             flags.setdefault("keep", "longest")
+        if isinstance(judge := flags.get("judge"), os.PathLike) or (isinstance(judge, str) and judge):
+            # A run or a state opens the judge again later, from any directory.
+            flags["judge"] = str(Path(judge).resolve()) if Path(judge).is_dir() else os.fspath(judge)
         for name in given & _REPEATABLE:
             flags[name] = as_names(flags[name], as_flag(name))
 

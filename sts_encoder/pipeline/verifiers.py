@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.match.identical import Identical
-from sts_encoder.match.meaning import DEFAULT_CONFIDENCE, DEFAULT_THRESHOLD, Meaning
+from sts_encoder.match.meaning import DEFAULT_CONFIDENCE, Meaning, default_threshold
 from sts_encoder.match.overlap import DEFAULT_OVERLAP, Overlap
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.match.wording import Wording
@@ -43,7 +43,7 @@ def with_defaults(settings: Settings, encoder: Encoder | None) -> Settings:
     if settings.match == "overlap":
         return replace(settings, overlap=float(settings.overlap or DEFAULT_OVERLAP), guard=False)
     if settings.match == "meaning":
-        threshold = settings.threshold or DEFAULT_THRESHOLD
+        threshold = settings.threshold or default_threshold(settings.judge)
         confidence = settings.confidence or DEFAULT_CONFIDENCE
         return replace(settings, threshold=float(threshold), confidence=float(confidence))
     default = 1.0 if encoder is None else encoder.threshold

@@ -1,12 +1,14 @@
 import json
 import sqlite3
 from contextlib import closing
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sts_encoder import dedup
 from sts_encoder.errors import InputError
 from sts_encoder.machine import cache_folder
 from sts_encoder.match import cross_encoder_cache
@@ -127,6 +129,13 @@ def test_forgetting_a_row_of_a_state_clears_its_answers(sts, tmp_path, monkeypat
     assert answers(cache) == 4
     sts("state", "forget", "state", "2")
     assert answers(cache) == 2
+
+
+def test_a_run_finds_its_judges_folder_again_from_another_directory(cache, tmp_path, monkeypatch):
+    write_judge(tmp_path / "judge")
+    monkeypatch.chdir(tmp_path)
+    settings = dedup(PAIRS[2], match="meaning", judge=Path("judge")).summary["settings"]
+    assert (settings["judge"], settings["threshold"]) == (str((tmp_path / "judge").resolve()), 0.36)
 
 
 def test_a_model_that_is_no_judge_is_refused_by_name(tmp_path):

@@ -19,7 +19,8 @@ from sts_encoder.cli import options
     "--threshold",
     type=float,
     metavar="SCORE",
-    help="The score, up to 1, from which texts match.  [default: the model's; 0.4 under meaning]",
+    help="The score, up to 1, from which texts match.  "
+    "[default: the model's; 0.4 under meaning, 0.36 with --judge]",
 )
 @click.option(
     "--confidence",
