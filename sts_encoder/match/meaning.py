@@ -19,6 +19,7 @@ from sts_encoder.match.meaning_appeal import Appeal, Doubts
 from sts_encoder.match.meaning_evidence import conflict_evidence, unmatched_words
 from sts_encoder.match.meaning_frames import as_written, own_parts, scores_of, subset
 from sts_encoder.match.meaning_guard import conflicts
+from sts_encoder.match.meaning_rules import near_misses
 from sts_encoder.match.verifier import Evidence, TextPairs, Verifier
 from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
@@ -41,7 +42,9 @@ def default_threshold(judge_name: str | None) -> float:
 
 @dataclass(frozen=True)
 class _Opinion:
-    """The pairs without their frames, and the shipped judge's log-odds: NaN for those it does not read."""
+    """The pairs without their frames, and the shipped judge's log-odds: NaN for those it does not read,
+    and minus infinity for those that a rule refuses.
+    """
 
     parts: TextPairs
     logits: np.ndarray
@@ -130,6 +133,8 @@ class Meaning(Verifier):
             own = _Opinion(subset(opinion.parts, np.array([i])), opinion.logits[[i]], opinion.foreign[[i]])
             if self.guard and (veto := conflict_evidence(a, b, own.parts, self.encoder)):
                 found.append(veto)
+            elif np.isneginf(own.logits[0]):
+                found.append(self._wording.explain(a, b, pairs.score[i]))
             elif strengths[i] == judged[i]:
                 found.append(self._explain_judged(a, b, own, strengths[i]))
             else:
@@ -155,6 +160,7 @@ class Meaning(Verifier):
         scores = parts.score[read] if self._reader is self.encoder else scores_of(parts, read, self._reader)
         logits = np.full(len(pairs), np.nan, np.float32)
         logits[read] = judge.logits(reading, parts.a[read], parts.b[read], scores)
+        logits[near_misses(self._wording, parts, read)] = -np.inf
         return _Opinion(parts, logits, foreign)
 
     def _confidences(self, pairs: TextPairs, opinion: _Opinion) -> np.ndarray:
@@ -233,6 +239,11 @@ class Meaning(Verifier):
 
 class BeyondWording(Meaning):
     """For a cheap estimate among texts that `--match wording` has left apart already."""
+
+    def __init__(self, encoder: Encoder, run_verifier: Verifier) -> None:
+        super().__init__(encoder)
+        if isinstance(run_verifier, Wording):  # whose tables are built already
+            self._wording = run_verifier
 
     @functools.cached_property
     def _judge(self) -> Judge:

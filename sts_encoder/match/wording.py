@@ -133,6 +133,11 @@ class Wording(Verifier):
             np.minimum.at(strengths, places.found["pair"], places.values)
         return strengths
 
+    def findings(self, normalised: TextPairs) -> tuple[np.ndarray, np.ndarray]:
+        """The pair and the `Finding` of each place, by its words alone."""
+        found = self._find_places(*string_buffers(normalised.texts), normalised.a, normalised.b)[0]
+        return found["pair"], found["finding"]
+
     def explain(self, a: str, b: str, score: float) -> Evidence | None:
         texts = pa.array([a, b], pa.large_string())
         return self.explain_all(

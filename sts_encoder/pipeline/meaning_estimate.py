@@ -27,7 +27,8 @@ def left_for_meaning(texts: TextSet, is_kept: np.ndarray, encoder: Encoder, chec
         return 0
     pairs = pairs.take(np.argsort(texts.hashes[pairs.a], kind="stable"))
     judged = pairs.take(_affordable(pairs, texts.source.sizes(texts.rows)))
-    matches = np.unique(replace(check, verifier=BeyondWording(encoder))(judged).a, return_counts=True)[1]
+    meaning = BeyondWording(encoder, check.verifier)
+    matches = np.unique(replace(check, verifier=meaning)(judged).a, return_counts=True)[1]
     stands_for = max(len(texts) / QUERIES, 1) * len(np.unique(pairs.a)) / len(np.unique(judged.a))
     # A group of n texts keeps one, so each of them stands for (n - 1) / n removals.
     return round(float(np.sum(matches / (matches + 1))) * stands_for)

@@ -88,7 +88,7 @@ def test_a_word_in_quotes_keeps_its_sentence(encoder):
     [
         ("Please cancel order 48213 for me", "Please cancel order 48231 for me", True),
         ("The parcel weighs 5 kg", "The parcel weighs 5 lb", True),
-        ("The score went from 10 to 5", "The score went from 5 to 10", True),
+        ("The score went from 10 to 5", "That score has since moved from 5 up to 10", True),
         ("Step 5 of 7. Buy 5 apples today", "Step 5 of 7. Buy 7 apples today", True),
         ("I need two new batteries", "I need a pair of new batteries", False),
         ("I need 2 new batteries", "I need two new batteries", False),
@@ -100,6 +100,20 @@ def test_the_guard_vetoes_only_conflicts(encoder, a, b, vetoed):
     assert unguarded.verify(pairs)[0] > 0
     assert guarded.verify(pairs)[0] == (0 if vetoed else unguarded.verify(pairs)[0])
     assert ("conflict" in guarded.explain(a, b, pairs.score[0]).reason) == vetoed
+
+
+@pytest.mark.parametrize(
+    ("a", "b", "reason"),
+    [
+        ("It works on my phone but not on my tablet", "It works on my tablet but not on my phone", "roles"),
+        ("Simplify the expression x + y", "Simplify the expression x - y", "operator"),
+        ("Hi Eric, your table is ready", "Hi Erik, your table is ready", "name"),
+        ("Bring a passport and a licence", "Bring a passport or a licence", "contrary"),
+    ],
+)
+def test_the_rules_of_wording_refuse_what_the_judge_overlooks(meaning, encoder, a, b, reason):
+    assert meaning.verify(text_pairs(encoder, [a], [b])) == 0
+    assert reason in meaning.explain(a, b, encoder.score([a], [b])[0]).reason
 
 
 def test_wording_decides_what_the_judge_cannot_read(meaning):
