@@ -24,16 +24,18 @@ from sts_encoder.match.wording import Wording
 SETS = {"qqp": "QQP", "stsb": "STS-B", "mrpc": "MRPC", "twitter-url": "TwitterURL", "sick": "SICK"}
 PEERS = {"minilm": "all-MiniLM-L6-v2", "semhash": "semhash"}
 CASES = harness.ROOT / "benchmarks" / "cases"
+STRICTER = (0.6, 0.8)
 TIMED_BATCH, TIMED_BATCHES = 4000, 25
 
 
 def labelled_sets(data: Path, split: str, most: int | None) -> dict[str, Pairs]:
     sets = {}
     for name, label in SETS.items():
-        if (path := data / split / f"{name}.parquet").exists():
-            pairs = read_pairs(path)
-            rows = np.sort(np.random.default_rng(0).permutation(len(pairs))[:most])
-            sets[label] = Pairs(name, pairs.a.take(rows), pairs.b.take(rows), pairs.labels[rows])
+        path = data / split / f"{name}.parquet"
+        # Two sets have no dev split. Nothing shipped was trained on their training pairs.
+        pairs = read_pairs(path if split == "test" or path.exists() else data / "pairs-research" / path.name)
+        rows = np.sort(np.random.default_rng(0).permutation(len(pairs))[:most])
+        sets[label] = Pairs(name, pairs.a.take(rows), pairs.b.take(rows), pairs.labels[rows])
     return sets
 
 
@@ -68,6 +70,8 @@ def quality(data: Path, split: str, most: int | None, judge: str | None) -> str:
         "`--match wording`": (Wording(encoder, encoder.threshold), encoder.threshold),
         "`--match meaning`": (Meaning(encoder), DEFAULT_THRESHOLD),
     }
+    for confidence in STRICTER:
+        ours[f"`--confidence {confidence}`"] = (Meaning(encoder, confidence), DEFAULT_THRESHOLD)
     if judge:
         ours["with `--judge`"] = (Meaning(encoder, judge_name=judge), default_threshold(judge))
     merged = {

@@ -160,7 +160,8 @@ class Meaning(Verifier):
         scores = parts.score[read] if self._reader is self.encoder else scores_of(parts, read, self._reader)
         logits = np.full(len(pairs), np.nan, np.float32)
         logits[read] = judge.logits(reading, parts.a[read], parts.b[read], scores)
-        logits[near_misses(self._wording, parts, read)] = -np.inf
+        could_pass = min(_logit(self.limit), meaning_appeal.DOUBT[0] if self._appeal else np.inf)
+        logits[near_misses(self._wording, parts, read[logits[read] >= could_pass])] = -np.inf
         return _Opinion(parts, logits, foreign)
 
     def _confidences(self, pairs: TextPairs, opinion: _Opinion) -> np.ndarray:

@@ -108,12 +108,17 @@ def test_the_guard_vetoes_only_conflicts(encoder, a, b, vetoed):
         ("It works on my phone but not on my tablet", "It works on my tablet but not on my phone", "roles"),
         ("Simplify the expression x + y", "Simplify the expression x - y", "operator"),
         ("Hi Eric, your table is ready", "Hi Erik, your table is ready", "name"),
+        ("What is a secured loan?", "What is an unsecured loan?", "negation"),
         ("Bring a passport and a licence", "Bring a passport or a licence", "contrary"),
     ],
 )
 def test_the_rules_of_wording_refuse_what_the_judge_overlooks(meaning, encoder, a, b, reason):
     assert meaning.verify(text_pairs(encoder, [a], [b])) == 0
     assert reason in meaning.explain(a, b, encoder.score([a], [b])[0]).reason
+
+
+def test_a_negation_may_be_worded_otherwise(meaning):
+    assert merged(meaning, ["I am not able to log in"], ["I am unable to log in"])
 
 
 def test_wording_decides_what_the_judge_cannot_read(meaning):
