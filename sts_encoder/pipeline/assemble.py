@@ -9,6 +9,8 @@ import pyarrow.compute as pc
 from sts_encoder.io import Corpus
 from sts_encoder.machine import map_on_threads
 from sts_encoder.match.overlap import Overlap
+from sts_encoder.match.verdicts import Verdicts
+from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline import slider
 from sts_encoder.pipeline.borderline import Borderline
@@ -96,12 +98,15 @@ def with_verifier(outcome: Outcome, texts: TextStore, context: Context) -> Outco
         added = pa.concat_tables(map_on_threads(columns, spans))
         for name in added.schema.names:
             clusters = clusters.append_column(name, added[name])
-    learnt = {BOILERPLATE: pa.table(verifier.stored())} if isinstance(verifier, Overlap) else {}
-    learnt |= {VERDICTS: pa.table(context.verdicts.stored())} if context.verdicts else {}
-    tables = outcome.more_tables | learnt
+    tables = outcome.more_tables | stored_tables(verifier, context.verdicts)
     return replace(
         outcome, clusters=clusters, verifier=verifier, verdicts=context.verdicts, more_tables=tables
     )
+
+
+def stored_tables(verifier: Verifier, verdicts: Verdicts) -> dict[str, pa.Table]:
+    tables = {BOILERPLATE: pa.table(verifier.stored())} if isinstance(verifier, Overlap) else {}
+    return tables | ({VERDICTS: pa.table(verdicts.stored())} if verdicts else {})
 
 
 def with_borderline(outcome: Outcome, borderline: Borderline, input_rows: np.ndarray, guard: bool) -> Outcome:

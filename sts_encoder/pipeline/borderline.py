@@ -24,18 +24,10 @@ class Borderline:
 
 
 def sample_borderline(texts: TextSet, threshold: float, check: Checker) -> Borderline:
-    guarded = texts.for_join(grouped=False)
     # Keyed by the groups alone, so that the search looks past the guard.
-    rows = replace(guarded, keys=texts.groups)
+    rows = replace(texts.for_join(grouped=False), keys=texts.groups)
     sample = sample_matches(rows, looser_threshold(threshold), query_count(len(rows)), MATCHES_PER_QUERY)
-    sample = sample.best(MATCHES_PER_QUERY)  # sorted, for its ranks
-    is_guarded = guarded.keys[sample.a] != guarded.keys[sample.b]
-    is_refused = np.zeros(len(sample), bool)
-    best = np.flatnonzero(
-        (sample.ranks() == 0) & (sample.score.astype(np.float64) >= threshold) & ~is_guarded
-    )
-    is_refused[best] = ~check.verifier.passes(check.judge(sample.take(best)).strength)
-    return sort_borderline(sample, is_guarded, is_refused, threshold, len(rows))
+    return sort_borderline(sample, len(rows), threshold, check)
 
 
 def query_count(rows: int) -> int:
@@ -46,11 +38,12 @@ def looser_threshold(threshold: float) -> float:
     return float(0.98 * threshold**1.2)
 
 
-def sort_borderline(
-    sample: Pairs, is_guarded: np.ndarray, is_refused: np.ndarray, threshold: float, rows: int
-) -> Borderline:
+def sort_borderline(sample: Pairs, rows: int, threshold: float, check: Checker) -> Borderline:
     """Sorts the matches of `query_count` rows, out of `rows`, at the looser threshold."""
-    is_close = sample.score.astype(np.float64) >= threshold
+    sample, keys = sample.best(MATCHES_PER_QUERY), np.asarray(check.texts.keys)
+    is_close, is_guarded = sample.score.astype(np.float64) >= threshold, keys[sample.a] != keys[sample.b]
+    is_refused, best = np.zeros(len(sample), bool), (sample.ranks() == 0) & is_close & ~is_guarded
+    is_refused[best] = ~check.verifier.passes(check.judge(sample.take(best)).strength)
     refusals = int((is_close & is_guarded).sum())
     # Over all rows, each pair would be met from both of its ends.
     estimate = round(refusals * max(rows / query_count(rows), 1) / 2)

@@ -5,7 +5,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sts_encoder.match.judge import judge_fits
 from sts_encoder.match.verdicts import BOUND
 from sts_encoder.neighbours import Pairs, Rows, lowest_hashes
 from sts_encoder.pipeline.borderline import Borderline, sample_borderline
@@ -13,7 +12,7 @@ from sts_encoder.pipeline.candidates import Proposer
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.dense import Dense
 from sts_encoder.pipeline.linkage import Linked, link_matches
-from sts_encoder.pipeline.meaning_estimate import left_for_meaning
+from sts_encoder.pipeline.meaning_estimate import is_estimated, left_for_meaning
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.pipeline.stages import Found, can_refuse
 from sts_encoder.pipeline.text_set import TextSet
@@ -131,7 +130,7 @@ class LocalEngine(ABC):
         if among is not None and texts.keys is not None and texts.vectors is not None:
             with self.progress.stage("sample"):
                 borderline = sample_borderline(texts, self.settings.floor, check)
-            if self.settings.match == "wording" and with_kept is None and judge_fits(context.model):
+            if is_estimated(context, with_kept is not None):
                 with self.progress.stage("estimate"):
                     is_kept = linked.links.keeper == np.arange(len(texts))
                     more = left_for_meaning(texts, is_kept, context.model, check)

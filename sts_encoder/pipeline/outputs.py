@@ -50,11 +50,13 @@ def write_run(
                     table.write(batch)
             escaped += table.escaped_cells
         report = gather_report(run | {"escaped_cells": escaped}, outcome)
-    if escaped:
-        progress.warn(
-            f"{escaped:,} CSV cells got a leading ' so that no spreadsheet runs them; see --raw-csv"
-        )
+    warn_of_escapes(escaped, progress)
     return finish_run(folder, report, progress)
+
+
+def warn_of_escapes(cells: int, progress: Progress) -> None:
+    if cells:
+        progress.warn(f"{cells:,} CSV cells got a leading ' so that no spreadsheet runs them; see --raw-csv")
 
 
 def warn_of_clashes(input_columns: list[str], progress: Progress) -> None:

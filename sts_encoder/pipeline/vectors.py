@@ -14,7 +14,7 @@ from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import normalise
 
-_LANGUAGE_SAMPLE = 2000
+LANGUAGE_SAMPLE = 2000
 
 
 def encode_texts(texts: TextSet, context: Context, out: np.ndarray | None = None) -> np.ndarray:
@@ -72,7 +72,7 @@ def warn_of_language(texts: TextSet, context: Context) -> None:
     if (
         encoder is None
         or context.settings.match == "overlap"
-        or not (count := min(len(texts), _LANGUAGE_SAMPLE))
+        or not (count := min(len(texts), LANGUAGE_SAMPLE))
     ):
         return
     sample = next(_batches(texts.subset(np.argpartition(texts.hashes, count - 1)[:count]) or texts))

@@ -31,7 +31,6 @@ class Workers:
         return map_on_threads(lambda piece: exact_nearest(*piece, threshold, k), pieces)
 
     def prepare(self, batches: Iterable[TextPairs], verifier: Verifier, progress: Progress) -> None:
-        """A cluster skips this."""
         verifier.prepare(batches, progress)
 
     def verify(self, batches: Iterable[TextPairs], verifier: Verifier) -> Iterable[np.ndarray]:

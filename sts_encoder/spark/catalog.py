@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain
 from pathlib import PurePosixPath
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 from pyspark.errors import AnalysisException, PySparkException
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
@@ -15,9 +17,9 @@ from pyspark.sql.pandas.types import to_arrow_type
 from pyspark.sql.types import DataType, NullType
 
 from sts_encoder.errors import InputError
-from sts_encoder.io import Location, ReadOptions, Source, format_of
+from sts_encoder.io import Location, ReadOptions, Source, TextColumns, format_of
 from sts_encoder.io.parts import table_part
-from sts_encoder.spark.cluster import Plan
+from sts_encoder.spark.cluster import Batches, Plan
 from sts_encoder.spark.columns import Batch, beside, schema_of, values
 from sts_encoder.spark.hadoop import TABLE, canonical, literal_path, spark_path
 from sts_encoder.spark.parts import PartedTable, Rewrite, Written
@@ -63,6 +65,13 @@ def refuse_overwriting(frame: DataFrame, output: Location) -> None:
     for file in frame.inputFiles():
         if f"{canonical(file)}/".startswith(f"{folder}/"):
             raise InputError(f"writing {output} would destroy the input {file}: choose another --output")
+
+
+def collected(session: SparkSession, data: Any) -> pa.Table:
+    """On the driver, for a small table."""
+    frame = read_with_spark(session, data, ReadOptions())
+    parts = to_python(frame, frame.columns).gather(list)
+    return pa.Table.from_batches(chain(*parts), arrow_schema(frame))
 
 
 def arrow_schema(frame: DataFrame) -> pa.Schema:
@@ -115,6 +124,29 @@ class FrameRows:
             lambda rows: (rows.drop_columns(_ROW), values(rows, _ROW))
         )
 
+    def check(self, text: TextColumns) -> None:
+        """Each task finds a row that has each path and role, if it can, and those rows are checked."""
+        if not self.num_rows or not (text.roles or set(text.columns) - set(self.frame.columns)):
+            return
+        sought = {
+            replace(text, columns=(path,), roles=roles) for path in text.columns for roles in ((), text.roles)
+        }
+
+        def examples(batches: Batches) -> list[pa.RecordBatch]:
+            found, missing = list[pa.RecordBatch](), set(sought)
+            for batch in filter(len, batches):
+                found = found or [batch.take([0])]
+                for each in list(missing):
+                    if len(rows := pc.indices_nonzero(pc.binary_length(each.raw(batch)))):
+                        found.append(batch.take(rows[:1]))
+                        missing.remove(each)
+            return found
+
+        found = chain(*to_python(self.frame, text.stored(self.source.schema)).gather(examples))
+        source = Source(self.source.name, [table_part(self.source.name, pa.Table.from_batches(found))])
+        text.check(source)
+        self.source.warnings += source.warnings
+
     def derive(self, stage: str, rewrite: Rewrite) -> "FrameRows":
         return FrameRows.of(self._rewritten(rewrite, stage, None), self.source.name, self.work)
 
@@ -147,9 +179,8 @@ class FrameRows:
             if marks_given:
                 marked = pa.Table.from_struct_array(batch[_ROW + "_marks"].flatten()).sort_by("row")
             order = np.argsort(rows)
-            result = rewrite.apply(pa.record_batch(columns, schema=schema).take(order), rows[order], marked)[
-                name
-            ]
+            in_order = pa.record_batch(columns, schema=schema).take(order)
+            result = rewrite.apply(in_order, rows[order], marked)[name]
             # A table without the input's columns has a row for each of the input's, or follows its batch.
             numbers = rows[order] if len(result) == len(rows) else int(rows.min())
             numbers = result[_ROW] if _ROW in made.names else numbers

@@ -1,9 +1,11 @@
 """From a corpus's rows to its distinct texts and their vectors."""
 
 import hashlib
+import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -24,10 +26,13 @@ from sts_encoder.io.columns import is_string, value_type
 from sts_encoder.io.parts import table_part
 from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
+from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.keys import combine_keys, group_keys
+from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.order import comparable, compared_as_text, keep_values
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.texts import normal_form
+from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Plan
 from sts_encoder.spark.columns import Batch, Columns, array, beside, from_bytes, packed, to_bytes, unsigned
 from sts_encoder.spark.corpus import Fields, Rows
@@ -40,15 +45,22 @@ TEXTS = "node id text copies hash grp guard key vector"
 
 _EMBEDDING = [each.name for each in EMBEDDING_FIELDS]
 # A column of text is compared as one type in all batches. A value of that type, added to each, sees to it.
-_WITNESSES = {"int64": "0", "double": "0.5", "large_string": "text"}
+_EXAMPLE_VALUES = {"int64": "0", "double": "0.5", "large_string": "text"}
 
 
-class Judges(NamedTuple):
+class Matcher(NamedTuple):
     """What decides on texts, as executors get it. There is no `encoder` under `--match identical`."""
 
     encoder: Any
     verifier: Verifier
     verdicts: Verdicts
+
+    def context(self, settings: Settings, progress: Progress, has_reference: bool = False) -> Context:
+        """For the local engine's functions."""
+        budget = Budget(None, Path(tempfile.gettempdir()))
+        return Context(
+            settings, self.encoder, self.verifier, budget, progress, has_reference, verdicts=self.verdicts
+        )
 
 
 @dataclass(frozen=True)
@@ -96,7 +108,7 @@ def collapse(rows: Rows, fields: Fields, settings: Settings, work: Work) -> Dist
 def encode(
     texts: DataFrame,
     fields: Fields,
-    model: Shipped[Judges],
+    model: Shipped[Matcher],
     guard: bool,
     embeddings: Rows | None,
     work: Work,
@@ -125,7 +137,7 @@ def encode(
 def _units(rows: Rows, fields: Fields, settings: Settings, work: Work) -> Plan:
     group_by = [rows.source.find(name, "--group-by") for name in settings.group_by]
     keep = settings.keep_column and rows.source.find(settings.keep_column, "--keep")
-    witness = _witness(rows, keep, work) if keep else []
+    example = _example_value(rows, keep, work) if keep else []
     places = ["document_id", "start", "end"] * (settings.unit == "sentence")
 
     def read(numbered: tuple[Batch, np.ndarray]) -> Columns:
@@ -139,8 +151,8 @@ def _units(rows: Rows, fields: Fields, settings: Settings, work: Work) -> Plan:
         columns = {"row": numbers, "rank": numbers, "id": ids, "text": texts, "hash": hash_texts(normal)}
         columns |= {"grp": group_keys(batch, group_by), "digest": pa.array(digests, pa.binary())}
         if keep:
-            values = comparable(batch[keep]) if witness else batch[keep]
-            values = pa.concat_arrays([values, pa.array(witness, values.type)]) if witness else values
+            values = comparable(batch[keep]) if example else batch[keep]
+            values = pa.concat_arrays([values, pa.array(example, values.type)]) if example else values
             columns["value"] = to_bytes(keep_values(values, keep, lambda _: None)[: len(batch)])
         elif settings.keep_rule == "longest":
             columns["value"] = to_bytes(pc.utf8_length(texts))
@@ -155,7 +167,7 @@ def _units(rows: Rows, fields: Fields, settings: Settings, work: Work) -> Plan:
     return rows.scan([*fields.columns, *group_by, *filter(None, [keep]), *places]).each(read)
 
 
-def _witness(rows: Rows, column: str, work: Work) -> list[str]:
+def _example_value(rows: Rows, column: str, work: Work) -> list[str]:
     if not is_string(value_type(rows.source.schema.field(column).type)):
         return []
 
@@ -169,10 +181,10 @@ def _witness(rows: Rows, column: str, work: Work) -> list[str]:
     found = set(work.remember("order", lambda _: sorted(set().union(*rows.scan([column]).gather(types_in)))))
     if "large_string" in found and len(found) > 1:
         work.progress.warn(compared_as_text(column))
-    return [next((_WITNESSES[kind] for kind in reversed(_WITNESSES) if kind in found), "0")]
+    return [next((_EXAMPLE_VALUES[kind] for kind in reversed(_EXAMPLE_VALUES) if kind in found), "0")]
 
 
-def _saved_vectors(embeddings: Rows, id_type: pa.DataType, model: Shipped[Judges], work: Work) -> DataFrame:
+def _saved_vectors(embeddings: Rows, id_type: pa.DataType, model: Shipped[Matcher], work: Work) -> DataFrame:
     name, names = embeddings.source.name, " ".join(["id", *_EMBEDDING])
     check_embedding_columns(embeddings.source.schema, name)
 

@@ -1,6 +1,8 @@
 """The columns of the engine's DataFrames, and how vectors and ids get in and out of them."""
 
-from collections.abc import Mapping
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -8,6 +10,8 @@ import pyarrow as pa
 
 from sts_encoder.neighbours import Pairs, Rows
 from sts_encoder.pipeline.order import comparable
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import TextStore
 
 Batch: TypeAlias = pa.RecordBatch | pa.Table
 Columns: TypeAlias = Mapping[str, Any] | Batch
@@ -96,6 +100,22 @@ def as_rows(batch: Batch, key: str = "key") -> Rows:
 
 def as_pairs(batch: Batch) -> Pairs:
     return Pairs(values(batch, "a"), values(batch, "b"), values(batch, "score"))
+
+
+def as_text_set(batches: Iterable[Batch]) -> tuple[pa.Table, TextSet]:
+    """At least one batch of texts, numbered by `node`: their other columns, and the texts on disk."""
+    others = []
+
+    def texts() -> Iterator[pa.Array]:
+        for batch in batches:
+            others.append(pa.table(batch).drop_columns("text"))
+            yield array(batch, "text")
+
+    store, table = TextStore(texts(), Path(tempfile.gettempdir())), pa.concat_tables(others)
+    table = table.take(order := np.argsort(values(table, "node")))
+    # Only texts with vectors have a guard key.
+    keys = None if table["guard"].null_count else unsigned(table, "guard")
+    return table, TextSet(store, order, unsigned(table, "hash"), unsigned(table, "grp"), keys)
 
 
 def to_bytes(column: pa.Array) -> pa.Array:

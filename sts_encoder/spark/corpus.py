@@ -35,6 +35,9 @@ class Rows(Protocol):
     def scan(self, columns: Sequence[str]) -> Plan:
         """Gives batches of these columns, each with its row numbers."""
 
+    def check(self, text: TextColumns) -> None:
+        """Refuses a path or a role that no row has."""
+
     def write(self, rewrite: Rewrite, tables: dict[str, PartedTable], marks: Table | None = None) -> Written:
         """Writes what `rewrite` makes of the rows, in their order."""
 
@@ -43,7 +46,7 @@ class Rows(Protocol):
 
 
 @dataclass(frozen=True)
-class Given:
+class Unread:
     """An input that is not read yet. Spark reads a `frame`, and Arrow the `files`."""
 
     name: str
@@ -100,13 +103,11 @@ class Fields:
     columns: tuple[str, ...]
 
     @classmethod
-    def of(cls, rows: Rows, columns: Corpus, check: bool = True) -> Self:
+    def of(cls, rows: Rows, columns: Corpus) -> Self:
         """`columns` is the corpus that `without_rows(rows)` opens as."""
         stored, ids = columns.stored_text_columns, [columns.id_column] if columns.id_column else []
         rows.source.require(stored, any_key=True)
         rows.source.require(ids)
-        if check:
-            columns.text.check(rows.source)
         return cls(columns.text, columns.id_column, columns.ids.type, (*stored, *ids))
 
     def ids(self, batch: Batch, numbers: np.ndarray) -> pa.Array:

@@ -17,9 +17,20 @@ from sts_encoder.pipeline import crowds
 from sts_encoder.pipeline.outcome import Search
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.stages import Found, can_refuse
+from sts_encoder.pipeline.vectors import LANGUAGE_SAMPLE, warn_of_language
 from sts_encoder.spark.cluster import Plan
-from sts_encoder.spark.collapse import TEXTS, Distinct, Judges, collapse, encode
-from sts_encoder.spark.columns import Batch, Columns, array, as_pairs, beside, unpacked, unsigned, values
+from sts_encoder.spark.collapse import TEXTS, Distinct, Matcher, collapse, encode
+from sts_encoder.spark.columns import (
+    Batch,
+    Columns,
+    array,
+    as_pairs,
+    as_text_set,
+    beside,
+    unpacked,
+    unsigned,
+    values,
+)
 from sts_encoder.spark.corpus import Fields, Rows
 from sts_encoder.spark.join import RANKED, cross_join, self_join
 from sts_encoder.spark.routing import sample_of
@@ -28,7 +39,6 @@ from sts_encoder.spark.work import Table, Work
 from sts_encoder.text.normalise import normalise
 
 MATCHES = "a b score strength place"
-_LANGUAGE_SAMPLE = 2000
 
 
 @dataclass(frozen=True)
@@ -90,17 +100,18 @@ class SparkEngine:
     def __init__(
         self,
         settings: Settings,
-        judges: Judges,
+        matcher: Matcher,
         sides: list[tuple[Rows, Fields]],
         embeddings: Rows | None,
         work: Work,
     ) -> None:
         self.settings, self.progress = settings, work.progress
-        self.encoder, self.verifier, self.verdicts = judges
+        self.encoder, self.verifier, self.verdicts = matcher
+        self.matcher, self.context = matcher, matcher.context(settings, work.progress, len(sides) > 1)
         self.sides, self.embeddings, self.work = sides, embeddings, work
 
-    def shipped(self) -> Shipped[Judges]:
-        return ship(self.work.session, Judges(self.encoder, self.verifier, self.verdicts))
+    def shipped(self) -> Shipped[Matcher]:
+        return ship(self.work.session, self.matcher)
 
     def collapse(self) -> Texts:
         return Texts(collapse(*self.sides[0], self.settings, self.work), False)
@@ -114,12 +125,8 @@ class SparkEngine:
     def encode(self, texts: Texts) -> Texts:
         table = self.proposer.prepare(texts)
         if isinstance(self.proposer, ByVector) and table.rows and not texts.is_reference:
-            sample = sample_of("sample", table, "hash grp text", _LANGUAGE_SAMPLE, self.work)
-            normalised = normalise(array(sample, "text"))
-            for warning in filter(
-                None, [self.encoder.language_warning(normalised), *self.verifier.warnings(normalised)]
-            ):
-                self.progress.warn(warning)
+            sample = sample_of("sample", table, "hash grp guard node text", LANGUAGE_SAMPLE, self.work)
+            warn_of_language(as_text_set([sample])[1], self.context)
         return replace(texts, saved=table)
 
     def within(self, texts: Texts) -> Found[Texts, Listed]:
@@ -279,7 +286,7 @@ class ByCopy:
         return Found(Listed(self.engine.work.save("join", pairs, RANKED), queries, base))
 
 
-def _verify(model: Shipped[Judges], is_reference: bool, batch: Batch) -> Columns:
+def _verify(model: Shipped[Matcher], is_reference: bool, batch: Batch) -> Columns:
     encoder, verifier, verdicts = model.get()
     verifier = verifier.for_reference() if is_reference else verifier
     strength = np.asarray(verifier.verify(_text_pairs(batch, is_reference)), np.float32)

@@ -77,14 +77,50 @@ def dedup(
 ) -> DedupFrames:
     """Finds the duplicates among a DataFrame's rows. It runs at once, and writes a folder.
 
+    None leaves a keyword at its default.
+
     Args:
         frame: Computed once. The order of its partitions is the order of its rows.
         output: A folder that every machine sees: a shared disk, or any URI that Spark can write.
+        text_column: The column, nested path or chat to compare, "text" by default. Several are joined.
+        role: Compare only the chat turns of these roles.
+        clean: Compare without "html", "unicode" damage, tracking in "urls", "mail" quotes, "social" marks
+            or "numbers". The rows come out untouched.
+        mask: Regular expressions whose matches are not compared.
+        id_column: The column of unique ids; by default "id", or else the row number.
+        row_ids: Number the rows although there is an "id" column.
+        match: What makes two rows duplicates: "identical", "wording" (the default), "meaning" or "overlap".
+        model: An `Encoder`, a shipped model's name such as "multilingual", or a folder on the driver.
+        threshold: The score, above 0 and at most 1, that a pair needs; by default the model's.
+        confidence: Under "meaning", how sure the judge must be.
+        judge: Under "meaning", an entailment cross-encoder, by a name or folder that executors can open.
+        overlap: Under "overlap", the share of a row that must be found in the kept one; 0.7 by default.
+        verdicts: A DataFrame, table or file of texts `a` and `b` whose `score` binds: 0 never match, 1 do.
+        keep: Which row of a group stays: "first", "longest", "min:COLUMN" or "max:COLUMN".
+        linkage: "keeper" removes a row only if it matches a kept one; "connected" follows chains too.
+        unit: "row", or "sentence" to compare the sentences of documents.
+        min_count: With sentences, remove only those found in at least so many documents.
+        exact: Compare every pair, in quadratic time.
+        guard: False leaves the score alone to decide, whatever numbers, names or words differ.
+        no_guard: The same as `guard=False`.
+        group_by: Match rows only within the same values of these columns.
         against: A DataFrame, `table://NAME` or a path. Rows that match it are removed too.
-        embeddings: What `embed` gave for this frame, or where it was saved.
+        against_text_column: The reference's text columns, if not the input's.
+        only_against: Remove nothing but the rows that match the reference.
         state: A folder or s3:// URI that remembers the rows of earlier runs.
+        snapshot: With a state, forget the known ids that this frame lacks.
+        embeddings: What `embed` gave for this frame, or where it was saved.
+        max_removed: Fail, writing nothing, if a larger share of the rows would be removed.
+        format: Has no effect on a DataFrame, nor have `encoding`, `delimiter`, `header_line` and `sheet`.
+        on_error: "stop" at a broken row in the files of `against`, or "skip" it.
+        output_format: "csv" or "jsonl" writes the tables in that format beside Parquet.
+        raw_csv: Do not escape the CSV cells that a spreadsheet would run.
+        overwrite: Replace an earlier output.
+        quiet: False shows progress and warnings on stderr.
 
-    The other keywords are those of `sts_encoder.dedup`, and None leaves one at its default.
+    Raises:
+        InputError: For bad input or keywords. Its message names the cause and the fix.
+        RunError: If Spark fails, or for `max_removed`.
 
     Example:
         >>> result = dedup(tickets, "/shared/clean", text_column="body", keep="max:updated")
@@ -99,17 +135,10 @@ def dedup(
     from sts_encoder.spark.run import run_on_spark
 
     report, place = run_on_spark(Job.from_flags(frame, engine="spark", **flags), Progress(quiet=quiet))
-    names = [
-        "kept",
-        "removed",
-        "clusters",
-        "pairs",
-        *["changes"] * bool(state),
-        *["documents"] * (unit == "sentence"),
-    ]
-    tables = {
-        name: frame.sparkSession.read.parquet(literal_path(place / f"{name}.parquet")) for name in names
-    }
+    names = ["kept", "removed", "clusters", "pairs"]
+    names += ["changes"] * (state is not None) + ["documents"] * (unit == "sentence")
+    read = frame.sparkSession.read.parquet
+    tables = {name: read(literal_path(place / f"{name}.parquet")) for name in names}
     return DedupFrames(**tables, summary=dict(report.run))
 
 
@@ -156,6 +185,9 @@ def search(
     exact: bool = False,
     where: Mapping[str, object] | None = None,
     text_column: Names = None,
+    role: Names = None,
+    clean: Names = None,
+    mask: Names = None,
     id_column: str | None = None,
 ) -> "DataFrame":
     """`query_id`, `rank`, `id` and `score` of each query's best rows. Lazy, like any transformation.
@@ -168,7 +200,10 @@ def search(
         exact: Compare with every row, so that none is missed.
         where: Search only the rows with these values in the columns that the index keeps.
         text_column: By default the index's own if the queries have it, or else "text".
-        id_column: Likewise, or else "id".
+        role: Search with only the chat turns of these roles; by default the index's.
+        clean: Kinds of noise to leave out, beside those that the index leaves out.
+        mask: Regular expressions whose matches are left out, likewise.
+        id_column: By default the index's own if the queries have it, or else "id".
 
     Example:
         >>> search(questions, "/shared/tickets-index", k=5).show()
@@ -177,6 +212,7 @@ def search(
 
     opened, names = Index.open(index), [text_column] if isinstance(text_column, str) else text_column or ()
     answer = searcher(opened, os.fspath(index), k=k, min_score=min_score, exact=exact, where=where)
+    cleaning: dict[str, Any] = {"role": role, "clean": clean, "mask": mask}
     return answer_frame(
-        queries, lambda source: open_queries(opened, source, names, id_column, ReadOptions()), answer
+        queries, lambda rows: open_queries(opened, rows, names, id_column, ReadOptions(), **cleaning), answer
     )

@@ -38,8 +38,10 @@ def needs_spark(data: object) -> bool:
     return False
 
 
-def output_place(session: Callable[[], SparkSession], path: PathLike, by_spark: bool) -> Location:
+def output_place(session: Callable[[], SparkSession], path: PathLike | Location, by_spark: bool) -> Location:
     """With `by_spark`, through the cluster's own connector and credentials, where the driver has them."""
+    if isinstance(path, Location):
+        return path
     text = os.fspath(path)
     if text.startswith(TABLE):
         raise InputError(

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
 
-from sts_encoder.io import Location, ReadOptions, Source, TableWriter, list_files, open_source
+from sts_encoder.io import Location, ReadOptions, Source, TableWriter, TextColumns, list_files, open_source
 from sts_encoder.io.batches import gather
 from sts_encoder.io.files import file_parts, is_stream
 from sts_encoder.io.formats.options import Reading
@@ -136,6 +136,9 @@ class FileRows:
     def scan(self, columns: Sequence[str]) -> Plan:
         splits, tasks = self.splits, numbered_tasks(self.work.session, len(self.splits.parts))
         return tasks.map(lambda numbers: (each for split in numbers for each in splits.read(split, columns)))
+
+    def check(self, text: TextColumns) -> None:
+        text.check(self.source)
 
     def derive(self, stage: str, rewrite: Rewrite) -> "FileRows":
         def run(place: Location) -> str:

@@ -45,10 +45,10 @@ def self_join(
     plan = replace(plan, probes=0) if exact else nb.settle_plan(plan, routing.layout, work.progress)
 
     def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
-        for guests in chain([homes], visitors):
-            nodes, counts = values(guests, "node"), np.zeros(len(guests), np.int32)
-            vectors = buckets.vectors if guests is homes else unpacked(guests)
-            pairs = buckets.within(vectors, *_visits(guests), threshold, plan.limit, counts)
+        for queries in chain([homes], visitors):
+            nodes, counts = values(queries, "node"), np.zeros(len(queries), np.int32)
+            vectors = buckets.vectors if queries is homes else unpacked(queries)
+            pairs = buckets.within(vectors, *_visits(queries), threshold, plan.limit, counts)
             yield {"a": nodes[pairs.a], "b": values(homes, "node")[pairs.b], "score": pairs.score}
             yield {"a": nodes[counts > plan.limit]}
 
@@ -101,31 +101,28 @@ def cross_join(
         plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
 
     def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
-        for guests in visitors:
-            best = nb.Nearest(len(guests), k, threshold)
-            buckets.improve(best, unpacked(guests), *_visits(guests))
-            yield _named(best.pairs(), guests, homes)
+        for queries in visitors:
+            best = nb.Nearest(len(queries), k, threshold)
+            buckets.improve(best, unpacked(queries), *_visits(queries))
+            yield _named(best.pairs(), queries, homes)
 
     width = work.sizing.width(max(queries.rows, base.rows))
     send = partial(_sent, key=key, routing=shipped, probes=plan.probes if plan else 0, width=width)
     sent = send(base, lives=True, visits=False).unionByName(send(queries, lives=False, visits=True))
-    return best_of_each(
-        _in_blocks(sent, width, search, _STREAMED_BYTES * 16 // (16 + k)).to_frame("a b score"), k
-    ), plan
+    found = _in_blocks(sent, width, search, _STREAMED_BYTES * 16 // (16 + k))
+    return best_of_each(found.to_frame("a b score"), k), plan
 
 
 def exact_nearest(sample: pa.Table, base: Table, key: str, threshold: float, k: int) -> DataFrame:
-    """For a few queries, which go to every part of `base`. Each pair has the `guard` key of its `b`."""
+    """For a few queries, which go to every part of `base`."""
 
     def search(batches: Batches) -> Iterator[Columns]:
         for table in in_tables(batches, _STREAMED_BYTES) if len(sample) else ():
             table = table.sort_by("node")  # Of two equal matches the earlier wins.
             pairs = nb.exact_nearest(as_rows(sample, key), as_rows(table, key), threshold, k)
-            yield {**_named(pairs, sample, table), "guard": values(table, "guard")[pairs.b]}
+            yield _named(pairs, sample, table)
 
-    return best_of_each(
-        base.scan("hash grp guard key vector node").map(search).to_frame("a b score guard"), k
-    )
+    return best_of_each(base.scan(f"hash {key} vector node").map(search).to_frame("a b score"), k)
 
 
 def best_of_each(pairs: DataFrame, k: int, order: str = "score DESC") -> DataFrame:
@@ -174,9 +171,9 @@ def _in_blocks(sent: DataFrame, width: int, search: Search, streamed: int = _STR
     return by_block(sent, width, "visitor").map(run)
 
 
-def _visits(guests: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+def _visits(queries: pa.Table) -> tuple[np.ndarray, np.ndarray]:
     """Whole routes: visits to the buckets of other blocks find nothing here."""
-    return nb.visits(unsigned(guests, "key"), unpacked(guests, "route", np.int32))
+    return nb.visits(unsigned(queries, "key"), unpacked(queries, "route", np.int32))
 
 
 def _named(pairs: nb.Pairs, queries: Batch, base: Batch) -> Columns:

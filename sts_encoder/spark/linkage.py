@@ -5,7 +5,6 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial, reduce
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -17,16 +16,14 @@ from sts_encoder.pipeline import slider
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.dense import Dense
 from sts_encoder.pipeline.linkage import link_matches
-from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.settings import Settings
-from sts_encoder.pipeline.text_set import TextSet
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.pipeline.vectors import score_pairs
 from sts_encoder.pipeline.verify import Matches
 from sts_encoder.progress import Progress
-from sts_encoder.spark.cluster import Batches, by_block, in_tables, runs
-from sts_encoder.spark.collapse import Judges
-from sts_encoder.spark.columns import Batch, Columns, array, unpacked, unsigned, values
+from sts_encoder.spark.cluster import Batches, by_block, runs
+from sts_encoder.spark.collapse import Matcher
+from sts_encoder.spark.columns import Batch, Columns, array, as_text_set, unpacked, values
 from sts_encoder.spark.components import label_components
 from sts_encoder.spark.engine import Judged, SparkEngine
 from sts_encoder.spark.join import best_of_each
@@ -62,14 +59,10 @@ def link_components(engine: SparkEngine, judged: Judged) -> Table:
     width = 1 if load <= 1 else math.ceil(2 * load)  # Components are dealt out by hash, so aim at half.
     if width > 1 and edges is not None:
         # Pairs of dense texts are not listed, so all those of one key are tied to a hub, which is negative.
-        hubs = (
-            [crowded.table.select("node key").selectExpr("node AS a", "~shiftrightunsigned(key, 1) AS b")]
-            if crowded
-            else []
-        )
-        involved = involved.join(
-            label_components(_stacked([edges.select("a", "b"), *hubs]), work), "node", "left"
-        )
+        graph, hub = edges.select("a", "b"), "~shiftrightunsigned(key, 1)"
+        if crowded:
+            graph = graph.union(crowded.table.select("node key").selectExpr("node", hub))
+        involved = involved.join(label_components(graph, work), "node", "left")
     label = "coalesce(label, node)" if width > 1 and edges is not None else "node"
     involved = involved.selectExpr("node", "dense", f"int(pmod(xxhash64({label}), {width})) AS block")
 
@@ -82,13 +75,8 @@ def link_components(engine: SparkEngine, judged: Judged) -> Table:
         )
     sent = [nodes.withColumn("kind", F.lit(NODE))]
     if edges is not None:
-        blocks = involved.select("node", "block")
-        own = edges.withColumnRenamed("a", "node")
-        sent.append(
-            (own.join(blocks, "node") if width > 1 else own.withColumn("block", F.lit(0))).withColumn(
-                "kind", F.lit(PAIR)
-            )
-        )
+        own = edges.withColumnRenamed("a", "node").withColumn("kind", F.lit(PAIR))
+        sent.append(own.join(involved, "node") if width > 1 else own.withColumn("block", F.lit(0)))
     if dense or engine.settings.linkage == "connected":
         needed = involved if engine.settings.linkage == "connected" else involved.where("dense")
         vectors = texts.select("node vector").where("vector IS NOT NULL").join(needed, "node")
@@ -107,22 +95,15 @@ def _stacked(frames: list[DataFrame]) -> DataFrame:
 
 
 def _link_blocks(
-    settings: Settings, model: Shipped[Judges], has_reference: bool, batches: Batches
+    settings: Settings, model: Shipped[Matcher], has_reference: bool, batches: Batches
 ) -> Iterator[Columns]:
     for _, block in runs(batches, "block"):
-        with tempfile.TemporaryDirectory() as scratch:
-            (encoder, verifier, verdicts), budget = model.get(), Budget(None, Path(scratch))
-            context = Context(
-                settings, encoder, verifier, budget, Progress(), has_reference, verdicts=verdicts
-            )
-            yield from _link(context, runs(block, "kind"))
+        yield from _link(model.get().context(settings, Progress(), has_reference), runs(block, "kind"))
 
 
 def _link(context: Context, kinds: Iterator[tuple[int, Iterator[Batch]]]) -> Iterator[Columns]:
-    nodes = next(in_tables(next(kinds)[1])).sort_by("node")
+    nodes, texts = as_text_set(next(kinds)[1])
     names, ids, count = values(nodes, "node"), array(nodes, "id"), len(nodes)
-    source = TextStore([array(nodes, "text")], context.budget.scratch)
-    texts = TextSet(source, np.arange(count), unsigned(nodes, "hash"), np.zeros(count, np.uint64))
     matches, found_in = [], []
     for kind, batches in kinds:
         for batch in batches:
@@ -136,31 +117,21 @@ def _link(context: Context, kinds: Iterator[tuple[int, Iterator[Batch]]]) -> Ite
                 continue
             if texts.vectors is None:
                 # On disk, where those that were not sent take no room.
-                shape = (count, unpacked(batch).shape[1])
-                vectors = np.asarray(
-                    np.memmap(context.budget.scratch / "vectors", np.float16, "w+", shape=shape)
-                )
-                texts = replace(
-                    texts, groups=unsigned(nodes, "grp"), keys=unsigned(nodes, "guard"), vectors=vectors
-                )
+                with tempfile.TemporaryFile() as file:
+                    shape = count, unpacked(batch).shape[1]
+                    vectors = np.asarray(np.memmap(file, np.float16, "w+", shape=shape))
+                texts = replace(texts, vectors=vectors)
             vectors[places] = unpacked(batch)
 
     dense, members = None, np.flatnonzero(values(nodes, "dense"))
     if len(members):
-        check = (
-            context.checker(texts, texts)
-            if context.verifier.can_refuse or context.verdicts.can_refuse
-            else None
-        )
+        can_refuse = context.verifier.can_refuse or context.verdicts.can_refuse
+        check = context.checker(texts, texts) if can_refuse else None
         dense = Dense(texts.for_join(), members, context.settings, check)
-    leaked = (
-        np.flatnonzero(nodes["reference_id"].is_valid()) if context.has_reference else np.zeros(0, np.int64)
-    )
-    with_kept = (
-        Matches(leaked, leaked, *(values(nodes, name)[leaked] for name in ("score", "strength")))
-        if len(leaked)
-        else Matches.none()
-    )
+    leaked, with_kept = np.zeros(0, np.int64), Matches.none()
+    if context.has_reference:
+        leaked = np.flatnonzero(nodes["reference_id"].is_valid())
+        with_kept = Matches(leaked, leaked, *(values(nodes, name)[leaked] for name in ("score", "strength")))
     linked = link_matches(
         count,
         Matches.concat(matches).undirected(),
@@ -181,21 +152,23 @@ def _link(context: Context, kinds: Iterator[tuple[int, Iterator[Batch]]]) -> Ite
     if len(leaked):
         own = ["node", "reference_id", "match_text", "score", "strength"]
         yield {"kind": NODE, **{name: nodes[name].take(leaked) for name in own}}
-    keeper, sizes = (
-        linked.links.keeper,
-        np.bincount(linked.links.keeper, values(nodes, "copies"), count).astype(np.int64),
-    )
-    sizes[leaked], strengths = 0, slider.match_strengths(linked)
-    for rows in np.array_split(shared := np.flatnonzero(sizes[keeper] > 1), 1 + len(shared) // 16384):
-        kept = keeper[rows]
+    links, strengths = linked.links, slider.match_strengths(linked)
+    sizes = np.bincount(links.keeper, values(nodes, "copies"), count).astype(np.int64)
+    sizes[leaked] = 0
+    shared = np.flatnonzero(sizes[links.keeper] > 1)
+    for span in spans_of(texts.source.sizes(texts.rows[links.keeper[shared]])):
+        rows = shared[span]
+        kept = links.keeper[rows]
         yield {
-            **{"kind": NODE, "node": names[rows], "keeper": names[kept], "size": sizes[kept]},
-            **{"kept_id": ids.take(kept), "via_id": ids.take(linked.links.via[rows])},
-            **{
-                "match_text": source.take(kept),
-                "score": linked.links.score[rows],
-                "strength": strengths[rows],
-            },
+            "kind": NODE,
+            "node": names[rows],
+            "keeper": names[kept],
+            "size": sizes[kept],
+            "kept_id": ids.take(kept),
+            "via_id": ids.take(links.via[rows]),
+            "match_text": texts.texts(kept),
+            "score": links.score[rows],
+            "strength": strengths[rows],
         }
     for kind, pairs in [(PAIR, linked.pairs), (SPARE, linked.spare)]:
         ends = {"kept_id": ids.take(pairs.a), "id": ids.take(pairs.b)}

@@ -1,4 +1,4 @@
-"""The decide and write stages: the fates of texts go back to their rows, which are written in input order."""
+"""The decide and write stages: the links between texts go back to the rows, written in input order."""
 
 from dataclasses import dataclass
 
@@ -25,7 +25,7 @@ from sts_encoder.pipeline.sentences import PLACE_COLUMNS
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.tables import removed_rows
 from sts_encoder.spark.cluster import Plan
-from sts_encoder.spark.collapse import Distinct, Judges
+from sts_encoder.spark.collapse import Distinct, Matcher
 from sts_encoder.spark.columns import Batch, array, from_bytes, schema_of, values
 from sts_encoder.spark.corpus import Fields
 from sts_encoder.spark.linkage import LINKED, NODE
@@ -39,8 +39,8 @@ DECIDED = f"row id keeper hash strength document start end {MARKS}"
 
 def decide(distinct: Distinct, linked: Table, settings: Settings, work: Work) -> Table:
     """A row for each unit whose reason is not `unique`."""
-    fates = linked.select(LINKED).where(f"kind = {NODE}").drop("id")
-    decided = distinct.labelled("row id hash text document start end").join(fates, "node")
+    links = linked.select(LINKED).where(f"kind = {NODE}").drop("id")
+    decided = distinct.labelled("row id hash text document start end").join(links, "node")
     if settings.only_against:
         decided = decided.where("keeper IS NULL")
     if least := settings.min_count:
@@ -67,7 +67,7 @@ class Tables:
     fields: Fields
     settings: Settings
     reference_type: pa.DataType | None
-    model: Shipped[Judges]
+    model: Shipped[Matcher]
 
     @property
     def rewrite(self) -> Rewrite:

@@ -62,7 +62,7 @@ class ByOverlap(ByCopy):
                 yield {"hash": boilerplate.frequent(_records(block, np.uint64), count)}
 
         passages = _words(
-            texts, lambda words, *_: _dealt(hashes := boilerplate.passages(words), hashes, width)
+            texts, lambda words, *_: _packed_by_block(hashes := boilerplate.passages(words), hashes, width)
         )
         found = work.save("boilerplate", by_block(passages.to_frame(_RECORDS), width).map(frequent), "hash")
         listed = Lookup(np.sort(unsigned(found.read("hash"), "hash")))
@@ -115,7 +115,7 @@ class ByOverlap(ByCopy):
 
         def probe(words: Words, rows: np.ndarray, groups: np.ndarray) -> Columns:
             records = candidates.probes(words, rows, groups, shipped.get())
-            return _dealt(records, records["fingerprint"], width)
+            return _packed_by_block(records, records["fingerprint"], width)
 
         probes = work.save("match", _words(parts, probe, grouped), _RECORDS)
         sieve = candidates.Sieve(asked if asked <= _SIEVED_PROBES else 0, 1 << 26)
@@ -134,7 +134,7 @@ class ByOverlap(ByCopy):
 
         def post(words: Words, rows: np.ndarray, groups: np.ndarray) -> Columns:
             records = candidates.postings(words, rows, groups, shipped_sieve.get())
-            return {**_dealt(records, records["fingerprint"], width), "kind": 1}
+            return {**_packed_by_block(records, records["fingerprint"], width), "kind": 1}
 
         def vote(batches: Batches) -> Iterator[Columns]:
             for _, block in runs(batches, "block"):
@@ -145,7 +145,7 @@ class ByOverlap(ByCopy):
                     for asking in np.array_split(both[0], pieces):
                         votes = candidates.votes(asking, both[1], join)
                         # By the input's rows, so that no block holds all the votes of one much leaked item.
-                        yield _dealt(votes, votes["row" if grouped else "holder"], width)
+                        yield _packed_by_block(votes, votes["row" if grouped else "holder"], width)
 
         def elect(batches: Batches) -> Iterator[Columns]:
             for _, block in runs(batches, "block"):
@@ -190,7 +190,7 @@ def _words(texts: Table, work: Callable[..., object], grouped: bool = True) -> P
     return texts.scan("node grp text").each(run)
 
 
-def _dealt(records: np.ndarray, keys: np.ndarray, width: int) -> Columns:
+def _packed_by_block(records: np.ndarray, keys: np.ndarray, width: int) -> Columns:
     """A row for each block, which holds its records: they are too small to be worth a row each."""
     blocks = (scattered(np.ascontiguousarray(keys)) * width).astype(np.int32)
     used, counts = np.unique(blocks, return_counts=True)

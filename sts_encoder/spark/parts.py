@@ -14,7 +14,6 @@ from pyspark.sql import SparkSession
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location, Source, TableWriter, no_rows
 from sts_encoder.machine import map_on_threads
-from sts_encoder.progress import Progress
 from sts_encoder.spark.cluster import Plan, task_number
 from sts_encoder.spark.columns import Batch, schema_of
 from sts_encoder.spark.hadoop import is_hadoop, literal_path, spark_path
@@ -116,11 +115,6 @@ def _rows_in(file: Location) -> int:
             return int(pq.read_metadata(stream).num_rows)
     except pa.ArrowInvalid:
         raise SparkError(f"{file} is cut short, so nothing was published") from None
-
-
-def warn_of_escapes(cells: int, progress: Progress) -> None:
-    if cells:
-        progress.warn(f"{cells:,} CSV cells got a leading ' so that no spreadsheet runs them; see --raw-csv")
 
 
 def save_rejects(source: Source, file: Location) -> None:

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass, replace
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -13,28 +13,29 @@ from sts_encoder.io.columns import DEFAULT_ID_COLUMN
 from sts_encoder.match.overlap import Overlap
 from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.pipeline import slider
-from sts_encoder.pipeline.assemble import BOILERPLATE, SPARE_PAIRS
+from sts_encoder.pipeline.assemble import SPARE_PAIRS, stored_tables
 from sts_encoder.pipeline.job import RUN_FILE, Job
-from sts_encoder.pipeline.outputs import warn_of_clashes
+from sts_encoder.pipeline.outputs import warn_of_clashes, warn_of_escapes
 from sts_encoder.pipeline.reference import open_reference
 from sts_encoder.pipeline.report_data import gather_report
 from sts_encoder.pipeline.sentences import sentence_rows, sentence_settings, sentence_text
 from sts_encoder.pipeline.stages import run_stages
 from sts_encoder.pipeline.summary import check_removed_share, count_rows, describe_job, finish_run
-from sts_encoder.pipeline.verdicts_file import VERDICTS, read_verdicts
+from sts_encoder.pipeline.verdicts_file import read_verdicts
 from sts_encoder.pipeline.verifiers import build_verifier, with_defaults
 from sts_encoder.progress import Progress
 from sts_encoder.report import Report
-from sts_encoder.spark.collapse import Judges
+from sts_encoder.spark.catalog import collected
+from sts_encoder.spark.collapse import Matcher
 from sts_encoder.spark.columns import Batch
-from sts_encoder.spark.corpus import Fields, Given, Rows, without_rows
+from sts_encoder.spark.corpus import Fields, Rows, Unread, without_rows
 from sts_encoder.spark.engine import ByCopy, ByVector, Judged, SparkEngine
 from sts_encoder.spark.hadoop import is_frame, needs_spark, output_place
 from sts_encoder.spark.linkage import PAIR, SPARE, link_components
 from sts_encoder.spark.outputs import Tables, decide, document_cuts, pairs_of
 from sts_encoder.spark.overlap import ByOverlap
-from sts_encoder.spark.parts import PartedTable, Rewrite, save_rejects, warn_of_escapes
-from sts_encoder.spark.report_data import borderline_of, count_decisions, shown_rows
+from sts_encoder.spark.parts import PartedTable, Rewrite, save_rejects
+from sts_encoder.spark.report_data import count_decisions, shown_rows, with_sample
 from sts_encoder.spark.session import active_session, spark_failures
 from sts_encoder.spark.shipping import code_digest
 from sts_encoder.spark.work import Table, Work, work_folder
@@ -48,17 +49,21 @@ def run_on_spark(job: Job, progress: Progress) -> tuple[Report, Location]:
     """Returns the output's place too. A DataFrame brings its session; Spark starts only when it is needed."""
     frames: list[Any] = [each for each in (job.data, job.against) if is_frame(each)]
     session = cache(lambda: frames[0].sparkSession if frames else active_session())
-    if job.state is not None:
-        return run_with_state(job, session, progress)
     with spark_failures():
-        given = _inputs_of(job, session)
-        plain = _without_spark_inputs(job)
-        by_spark = given["data"].files is None
+        if needs_spark(job.verdicts):
+            job = replace(job, verdicts=collected(session(), job.verdicts))
+        if job.state is not None:
+            return run_with_state(job, session, progress)
+        given, plain = _inputs_of(job, session), _without_spark_inputs(job)
         path = job.destination.output or f"{given['data'].stem}-dedup"
-        place = output_place(session, path, by_spark)
+        place = output_place(session, path, by_spark=given["data"].files is None)
         inputs = [each.protected(place) for each in given.values()]
         job = replace(job, destination=replace(job.destination, output=place))
         output = job.destination.folder("", [*inputs, *plain.other_inputs()])
+        if needs_spark(job.embeddings):
+            # One row tells which shipped model made them.
+            first = collected(session(), given["embeddings"].frame.limit(1))
+            plain = replace(plain, embeddings=cast(Any, first))
     encoder = plain.load_model()
     verdicts = read_verdicts(job.verdicts, job.text, job.settings.normaliser)
     with work_folder(session(), place, progress, _identity(job, given, encoder, verdicts)) as work:
@@ -71,7 +76,7 @@ def _without_spark_inputs(job: Job) -> Job:
     return replace(job, **cleared)
 
 
-def _inputs_of(job: Job, session: Any) -> dict[str, Given]:
+def _inputs_of(job: Job, session: Any) -> dict[str, Unread]:
     """By the job's names for them."""
     id_column = job.id_column or DEFAULT_ID_COLUMN
     wanted = {
@@ -83,10 +88,10 @@ def _inputs_of(job: Job, session: Any) -> dict[str, Given]:
         "embeddings": (ReadOptions(format="parquet"), ["id"]),
     }
     names = [name for name in wanted if getattr(job, name) is not None]
-    return {name: Given.of(getattr(job, name), *wanted[name], session) for name in names}
+    return {name: Unread.of(getattr(job, name), *wanted[name], session) for name in names}
 
 
-def _identity(job: Job, given: dict[str, Given], encoder: Encoder | None, verdicts: Verdicts) -> Any:
+def _identity(job: Job, given: dict[str, Unread], encoder: Encoder | None, verdicts: Verdicts) -> Any:
     """All that the stages depend on, or None if an input could have changed unseen."""
     files = {name: each.files and each.files.identity() for name, each in given.items()}
     columns = [job.text.flags, job.id_column, job.row_ids, job.against_text_column, repr(verdicts)]
@@ -97,7 +102,7 @@ def _identity(job: Job, given: dict[str, Given], encoder: Encoder | None, verdic
 @dataclass
 class _Run:
     job: Job
-    given: dict[str, Given]
+    given: dict[str, Unread]
     encoder: Encoder | None
     verdicts: Verdicts
     work: Work
@@ -110,14 +115,15 @@ class _Run:
         columns = {"data": replace(job, data=without_rows(opened["data"])).open_corpus()}
         if "against" in opened:
             columns["against"] = open_reference(replace(job, against=without_rows(opened["against"])))
-        fields = {name: Fields.of(opened[name], each, check=name == "data") for name, each in columns.items()}
+        fields = {name: Fields.of(opened[name], each) for name, each in columns.items()}
+        opened["data"].check(fields["data"].text)
         settings = with_defaults(job.settings, self.encoder)
         if settings.unit == "sentence":
             settings = sentence_settings(settings, columns["data"])
         description = self._describe(replace(job, settings=settings), opened["data"], columns["data"], output)
 
-        verifier, verdicts = build_verifier(settings, self.encoder), self.verdicts
-        sides, document_ids = [], None
+        verifier = build_verifier(settings, self.encoder)
+        sides, documents = [], None
         for name, each in fields.items():
             rows = opened[name]
             for warning in rows.source.warnings:
@@ -125,24 +131,17 @@ class _Run:
             save_rejects(rows.source, built / f"{'reference-' * (name == 'against')}rejects.csv")
             if settings.unit == "sentence":
                 ids = each.save_ids(rows, work)
-                document_ids = document_ids or ids
+                documents = documents or (rows, each, ids)
                 rows, each = _sentences(rows, each)
             sides.append((rows, each))
-        engine = SparkEngine(
-            settings,
-            Judges(self.encoder, verifier, verdicts),
-            sides,
-            opened.get("embeddings"),
-            work,
-        )
+        matcher = Matcher(self.encoder, verifier, self.verdicts)
+        engine = SparkEngine(settings, matcher, sides, opened.get("embeddings"), work)
         engine.proposer = ByVector(engine) if settings.needs_model else ByCopy(engine)
         if isinstance(verifier, Overlap):
             engine.proposer = ByOverlap(engine, verifier)
-        documents = (opened["data"], fields["data"], document_ids) if document_ids else None
         report = self._write(engine, run_stages(engine), description, documents, built)
 
-        learnt = {BOILERPLATE: verifier.stored()} if isinstance(verifier, Overlap) else {}
-        for name, table in (learnt | ({VERDICTS: verdicts.stored()} if verdicts else {})).items():
+        for name, table in stored_tables(verifier, self.verdicts).items():
             with writing_file(built / f"{name}.parquet") as file, TableWriter(file, table.schema) as writer:
                 writer.write(table)
         with writing_file(built / "report.html") as page:
@@ -166,38 +165,30 @@ class _Run:
         documents: tuple[Rows, Fields, Table] | None,
         built: Location,
     ) -> Report:
-        work, settings, destination, (rows, fields) = (
-            self.work,
-            engine.settings,
-            self.job.destination,
-            engine.sides[0],
-        )
+        work, settings, destination, search = self.work, engine.settings, self.job.destination, judged.search
+        rows, fields = engine.sides[0]
         if isinstance(engine.proposer, ByOverlap) and judged.with_kept:
-            leaked, total = engine.proposer.leaked, engine.sides[1][0].num_rows
-            judged = replace(
-                judged, search=replace(judged.search, reference_leaked=leaked, reference_rows=total)
-            )
+            total = engine.sides[1][0].num_rows
+            search = replace(search, reference_leaked=engine.proposer.leaked, reference_rows=total)
         linked = link_components(engine, judged)
         decided = decide(judged.texts.distinct, linked, settings, work)
-        has_vectors = judged.among is not None and isinstance(engine.proposer, ByVector)
-        borderline = borderline_of(engine, judged, linked) if has_vectors else None
         reference_type = engine.sides[1][1].id_type if len(engine.sides) > 1 else None
         tables = Tables(fields, settings, reference_type, engine.shipped())
         with work.progress.stage("decide"):
             counts = count_decisions(decided, linked, rows.num_rows)
             outcome = shown_rows(decided, tables, work)
-        run = run | count_rows(
-            counts.reasons, counts.pairs[PAIR], borderline.search if borderline else judged.search
+        stops = range(len(slider.stops(settings, engine.verifier)))
+        spared = np.array([counts.spared[stop] for stop in stops], np.int64)
+        outcome = replace(
+            outcome, search=search, verifier=engine.verifier, verdicts=self.verdicts, spared=spared
         )
+        if judged.among is not None and isinstance(engine.proposer, ByVector):
+            outcome = with_sample(outcome, engine, judged, linked)
+        run = run | count_rows(counts.reasons, counts.pairs[PAIR], outcome.search)
         check_removed_share(run, self.job.max_removed)
         warn_of_clashes(rows.source.schema.names, work.progress)
 
-        expected = {
-            "kept": run["kept"],
-            "removed": run["removed"],
-            "clusters": rows.num_rows,
-            "pairs": run["pairs"],
-        }
+        expected = {name: run[name] for name in ("kept", "removed", "pairs")} | {"clusters": rows.num_rows}
         expected |= {SPARE_PAIRS: counts.pairs[SPARE]} if reference_type and judged.among else {}
         expected |= {"documents": documents[0].num_rows} if documents else {}
         # As Parquet, which the other commands read, and in `--output-format` beside it.
@@ -219,15 +210,6 @@ class _Run:
             for name, table in out.items():
                 table.check(work.session, written, expected[name])
         warn_of_escapes(written["escaped"], work.progress)
-        stops = range(len(slider.stops(settings, engine.verifier)))
-        spared = np.array([counts.spared[stop] for stop in stops], np.int64)
-        outcome = replace(
-            outcome, search=judged.search, verifier=engine.verifier, verdicts=self.verdicts, spared=spared
-        )
-        if borderline:
-            outcome = replace(
-                outcome, search=borderline.search, apart=borderline.apart, refused=borderline.refused
-            )
         return gather_report(
             run | {"escaped_cells": written["escaped"]}, outcome, dict(sorted(counts.cluster_sizes.items()))
         )
@@ -238,6 +220,4 @@ def _sentences(documents: Rows, fields: Fields) -> tuple[Rows, Fields]:
         return {"split": sentence_rows(batch, fields.ids(batch, numbers), fields.text, fields.id_column)}
 
     rows = documents.derive("split", Rewrite(split, fields.columns))
-    return rows, Fields.of(
-        rows, Corpus.open(without_rows(rows), text=sentence_text(fields.text)), check=False
-    )
+    return rows, Fields.of(rows, Corpus.open(without_rows(rows), text=sentence_text(fields.text)))

@@ -46,7 +46,7 @@ def ship(session: SparkSession, value: Value) -> Shipped[Value]:
     digest = hashlib.sha256()
     for content in contents:
         digest.update(content)
-    folder = Path(_outbox().name, f"sts-{digest.hexdigest()[:24]}")
+    folder = Path(_served_folder().name, f"sts-{digest.hexdigest()[:24]}")
     if not folder.exists():
         folder.mkdir()
         for number, content in enumerate(contents):
@@ -102,7 +102,7 @@ def _send(session: SparkSession, name: str, folder: Path, files: Callable[[], di
         return str(folder)
     sent = _sent.setdefault(session.sparkContext if is_classic(session) else session, set())
     if name not in sent:
-        archive = Path(_outbox().name, f"{name}.zip")
+        archive = Path(_served_folder().name, f"{name}.zip")
         if not archive.exists():
             with zipfile.ZipFile(archive.with_suffix(".part"), "w", strict_timestamps=False) as zipped:
                 for inner, file in files().items():
@@ -117,7 +117,7 @@ def _send(session: SparkSession, name: str, folder: Path, files: Callable[[], di
 
 
 @functools.cache
-def _outbox() -> tempfile.TemporaryDirectory[str]:
+def _served_folder() -> tempfile.TemporaryDirectory[str]:
     """Spark serves files from where they lie, so this lasts as long as the process."""
     return tempfile.TemporaryDirectory(prefix="sts-spark-")
 

@@ -4,7 +4,7 @@ import functools
 import json
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -19,15 +19,16 @@ from sts_encoder.io import Corpus, Location, OutputFolder, ReadOptions, Source, 
 from sts_encoder.io.columns import DEFAULT_ID_COLUMN
 from sts_encoder.io.listing import would_read
 from sts_encoder.io.parts import table_part
+from sts_encoder.pipeline.outputs import warn_of_escapes
 from sts_encoder.progress import Progress
 from sts_encoder.search import Index
 from sts_encoder.search.index import check_limits
 from sts_encoder.search.queries import open_queries
 from sts_encoder.spark.catalog import arrow_schema, to_python
 from sts_encoder.spark.columns import Batch
-from sts_encoder.spark.corpus import Fields, Given, Rows, without_rows
+from sts_encoder.spark.corpus import Fields, Rows, Unread, without_rows
 from sts_encoder.spark.hadoop import output_place
-from sts_encoder.spark.parts import PartedTable, Rewrite, save_rejects, warn_of_escapes
+from sts_encoder.spark.parts import PartedTable, Rewrite, save_rejects
 from sts_encoder.spark.session import active_session, spark_failures
 from sts_encoder.spark.shipping import Shipped, ship
 from sts_encoder.spark.work import Work, work_folder
@@ -54,10 +55,8 @@ def embed_files(
     """`sts embed`, into a folder of parts. Returns the line to print."""
     if format_of(output) not in (None, "parquet"):
         raise InputError(f"embeddings are written as Parquet: end --output with .parquet, not {output}")
-    encoder, expected = (
-        Encoder.load(model),
-        [*TextColumns.from_flags(columns["text_column"]).columns, columns["id_column"] or DEFAULT_ID_COLUMN],
-    )
+    encoder, text = Encoder.load(model), TextColumns.from_flags(columns["text_column"])
+    expected = [*text.columns, columns["id_column"] or DEFAULT_ID_COLUMN]
     with _answering(data, reading, expected, output, overwrite, [model], progress) as job:
         fields = job.fields(Corpus.open(without_rows(job.rows), **columns))
         first = next(job.rows.source.batches(fields.columns), None)
@@ -81,32 +80,16 @@ def search_files(
     raw_csv: bool,
     overwrite: bool,
     reading: ReadOptions,
-    row_ids: bool = False,
-    role: Sequence[str] = (),
-    clean: Sequence[str] = (),
-    mask: Sequence[str] = (),
-    **limits: Any,
+    **flags: Any,
 ) -> str:
     """`sts search --queries`, into a folder of parts. Returns the line to print."""
     index = Index.open(index_path, model=model)
-    answer, expected = (
-        searcher(index, index_path, **limits),
-        [*(text_column or ("text", *index.manifest.text_columns)), "id"],
-    )
+    columns = {name: flags.pop(name) for name in ("row_ids", "role", "clean", "mask")}
+    answer = searcher(index, index_path, **flags)
+    expected = [*(text_column or ("text", *index.manifest.text_columns)), "id"]
     with _answering(queries, reading, expected, output, overwrite, [index_path, model], progress) as job:
-        fields = job.fields(
-            open_queries(
-                index,
-                without_rows(job.rows),
-                text_column,
-                id_column,
-                reading,
-                row_ids=row_ids,
-                role=role,
-                clean=clean,
-                mask=mask,
-            )
-        )
+        corpus = open_queries(index, without_rows(job.rows), text_column, id_column, reading, **columns)
+        fields = job.fields(corpus, bool(columns["role"]))
         with progress.stage("search"):
             job.write(fields, answer, output_format or format_of(output) or "parquet", raw_csv)
     return f"Wrote the best rows for {job.rows.num_rows:,} queries to {job.output}"
@@ -146,8 +129,10 @@ class _Answering:
     output: Location
     work: Work
 
-    def fields(self, columns: Corpus) -> Fields:
+    def fields(self, columns: Corpus, roles_given: bool = True) -> Fields:
         fields = Fields.of(self.rows, columns)
+        # Plain queries may search an index of chats.
+        self.rows.check(fields.text if roles_given else replace(fields.text, roles=()))
         if fields.id_column is not None:
             fields.save_ids(self.rows, self.work)
         return fields
@@ -175,7 +160,7 @@ def _answering(
 ) -> Iterator[_Answering]:
     """Opens the input, and publishes what the block wrote: Spark's counterpart of `TableFile`."""
     with spark_failures():
-        given = Given.of(data, reading, expected, active_session)
+        given = Unread.of(data, reading, expected, active_session)
         place = output_place(active_session, output, given.files is None)
         folder = OutputFolder(
             place, marker=TABLE_MARKER, overwrite=overwrite, inputs=[given.protected(place), *others]

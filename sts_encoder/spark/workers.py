@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -12,6 +13,7 @@ from pyspark.sql import SparkSession
 
 from sts_encoder import state
 from sts_encoder.encoder import Encoder
+from sts_encoder.errors import InputError
 from sts_encoder.io import Location, open_source
 from sts_encoder.match.verifier import TextPairs, Verifier
 from sts_encoder.native import string_buffers
@@ -22,11 +24,12 @@ from sts_encoder.progress import Advance, Progress
 from sts_encoder.report import Report
 from sts_encoder.spark.cluster import numbered_tasks
 from sts_encoder.spark.columns import as_pairs, packed, values
-from sts_encoder.spark.corpus import Given
+from sts_encoder.spark.corpus import Unread
 from sts_encoder.spark.hadoop import needs_spark, spark_path
 from sts_encoder.spark.join import self_join
 from sts_encoder.spark.shipping import ship
 from sts_encoder.spark.work import Work, require_shared, work_folder
+from sts_encoder.state.rules import refuse_unsupported
 from sts_encoder.store.remote import touch, writing_file
 
 Arrays = dict[str, np.ndarray]
@@ -35,23 +38,32 @@ Arrays = dict[str, np.ndarray]
 def run_with_state(
     job: Job, session: Callable[[], SparkSession], progress: Progress
 ) -> tuple[Report, Location]:
-    given = Given.of(job.data, job.reading, (), session) if needs_spark(job.data) else None
-    if given is not None:
-        job = replace(
-            job, destination=replace(job.destination, output=job.destination.output or f"{given.stem}-dedup")
+    """What Spark reads goes to Parquet first, from which the driver streams it like any file."""
+    refuse_unsupported(job)
+    names = [name for name in ("data", "embeddings") if needs_spark(getattr(job, name))]
+    given = {name: Unread.of(getattr(job, name), job.reading, (), session) for name in names}
+    if (path := job.destination.output) is None:
+        data = given.get("data") or Unread.of(job.data, job.reading, (), session)
+        # Stdin can be read only once.
+        job = replace(job, data=data.files.source) if data.files and not data.files.files else job
+        path = f"{data.stem}-dedup"
+    if needs_spark(path):
+        raise InputError(
+            f"with --state the driver writes the output, and cannot open {path}: name a shared disk, "
+            "or an s3, gs, abfs or hdfs URI"
         )
-    output = Location.of(job.destination.output or "state-run")
-    if given is not None:
-        given.protected(output)
+    job, output = replace(job, destination=replace(job.destination, output=path)), Location.of(path)
+    for each in given.values():
+        each.protected(output)
     with work_folder(session(), output, progress) as work:
-        if given is not None:
+        copies: dict[str, Any] = {}
+        for name, each in given.items():
             # Spark names its parts in the order of the partitions.
-            copy = work.new_place("copy")
             with progress.stage("read"):
-                given.frame.write.parquet(spark_path(copy))
-            job = replace(job, data=(source := open_source(copy)))
-            source.name, source.location, source.files = given.name, None, ()
-        return state.run_job(job, progress, SparkWorkers(work)), output
+                each.frame.write.parquet(spark_path(copy := work.new_place("copy")))
+            source = copies[name] = open_source(copy)
+            source.name, source.location, source.files = each.name, None, ()
+        return state.run_job(replace(job, **copies), progress, SparkWorkers(work)), output
 
 
 @dataclass(frozen=True)
@@ -97,6 +109,9 @@ class SparkWorkers(Workers):
             return vars(exact_nearest(next(sides), next(sides), threshold, k))
 
         return (Pairs(**done) for done in self._map(run, map(arrays, pieces)))
+
+    def prepare(self, batches: Iterable[TextPairs], verifier: Verifier, progress: Progress) -> None:
+        """It would verify on the driver."""
 
     def verify(self, batches: Iterable[TextPairs], verifier: Verifier) -> Iterable[np.ndarray]:
         shipped = ship(self.work.session, verifier)

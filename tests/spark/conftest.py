@@ -4,14 +4,15 @@ import sys
 import pytest
 
 from sts_encoder import InputError, dedup
+from sts_encoder.pipeline import summary
 from sts_encoder.spark import session
 
 pytest.register_assert_rewrite("tests.spark.same")
 
-from tests.spark.same import assert_same  # noqa: E402
+from tests.spark.same import assert_same, assert_same_report  # noqa: E402
 
-# The quick compiler alone starts a JVM in half the time.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+# These start a JVM in half the time.
+JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:MetaspaceSize=256m"
 
 
 @pytest.fixture(scope="session")
@@ -56,13 +57,16 @@ def spark(spark_session):
 
 
 @pytest.fixture
-def both(spark):
+def both(spark, monkeypatch):
     """Runs both engines, in tasks of so many rows, and gives Spark's result once it is the local one."""
+    reports, write = [], summary.write_report
+    monkeypatch.setattr(summary, "write_report", lambda path, each: reports.append(each) or write(path, each))
 
     def compare(data, rows_per_task=250_000, **flags):
         spark.conf.set("spark.sts.rowsPerTask", str(rows_per_task))
         ours = dedup(data, engine="spark", **flags)
         assert_same(ours, dedup(data, **flags | {"output": None}))
+        assert_same_report(*reports[-2:])
         return ours
 
     return compare

@@ -8,9 +8,16 @@ def assert_same(ours, local):
     for name in ("kept", "removed", "clusters"):
         assert getattr(ours, name).schema == getattr(local, name).schema
         assert _plain(getattr(ours, name)) == _plain(getattr(local, name))
+    assert ours.documents == local.documents
     order = [("id_a", "ascending"), ("id_b", "ascending")]
     assert ours.pairs.sort_by(order) == local.pairs.sort_by(order)
     assert _figures(ours.summary) == _figures(local.summary)
+
+
+def assert_same_report(ours, local):
+    assert (ours.slider and ours.slider.removed) == (local.slider and local.slider.removed)
+    for name in ("cluster_sizes", "groups", "weakest", "sample", "is_census", "apart", "refused"):
+        assert getattr(ours, name) == getattr(local, name), name
 
 
 def _plain(table):

@@ -34,7 +34,7 @@ def job(spark, monkeypatch, tmp_path):
     return run
 
 
-def test_a_night_on_spark_continues_a_local_state(spark, tmp_path, monkeypatch):
+def test_a_run_on_spark_continues_a_local_state(spark, tmp_path, monkeypatch):
     monkeypatch.setattr(texts, "_BATCH_BYTES", 40)  # so that there are pieces to send
     results, rows = [], numbered([*TEXTS, "Where is my parcel", "It is raining!"])
     for engine in ("spark", "local"):

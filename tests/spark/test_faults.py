@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from sts_encoder import dedup
+from sts_encoder.encoder.shipped import shipped_models
 from tests.conftest import ROOT
 from tests.pipeline.cases import numbered
 from tests.pipeline.oracle import word
@@ -56,11 +57,11 @@ def submit(cluster, spark_environment, tmp_path):
     return run
 
 
-def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, submit, encoder, tmp_path):
+def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, submit, tmp_path):
     texts = [f"{word(row % 700)} went to {word(row % 700 * 31)}{'.!'[: row % 3]}" for row in range(2000)]
     pq.write_table(numbered(texts), tmp_path / "in.parquet")
-    encoder.save(tmp_path / "model")
-    arguments = ["--input", "in.parquet", "--output", "out", "--model", "model", "--threshold", "0.5"]
+    model = max(shipped_models())
+    arguments = ["--input", "in.parquet", "--output", "out", "--model", model, "--threshold", "0.5"]
 
     def finished(stage):
         return list(tmp_path.glob(f".out.sts-work/*/{stage}-0.done"))
@@ -77,7 +78,7 @@ def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, 
     assert "Lost executor" in (tmp_path / "log").read_text()
     stages = json.loads((tmp_path / "out" / "run.json").read_text())["seconds"]
     assert "join" in stages and "encode" not in stages
-    local = dedup(tmp_path / "in.parquet", threshold=0.5)
+    local = dedup(tmp_path / "in.parquet", threshold=0.5, model=model)
     assert pq.read_table(tmp_path / "out" / "clusters.parquet") == local.clusters
     assert local.pairs.num_rows and not finished("encode")
 

@@ -6,8 +6,10 @@ import pytest
 
 from sts_encoder import Encoder, Index, InputError
 from sts_encoder import dedup as dedup_files
+from sts_encoder.encoder.shipped import shipped_models
 from sts_encoder.io import open_source
 from sts_encoder.spark import dedup, embed, search
+from tests.store.servers import started
 
 TEXTS = ["Close my account", "It is raining", "close my  account", None]
 
@@ -18,9 +20,10 @@ def frame(spark):
     return spark.createDataFrame(rows, "id string, text string, at timestamp, `a.b` map<string, array<int>>")
 
 
-def test_embed(frame, encoder):
-    vectors = [row.embedding for row in embed(frame).collect()]
-    np.testing.assert_array_equal(vectors[:3], encoder.encode(TEXTS[:3]))
+@pytest.mark.parametrize("model", shipped_models())
+def test_embed(frame, model):
+    vectors = [row.embedding for row in embed(frame, model=model).collect()]
+    np.testing.assert_array_equal(vectors[:3], Encoder.load(model).encode(TEXTS[:3]))
     assert vectors[3] is None
     with pytest.raises(InputError, match="id_column"):
         embed(frame.drop("id"))
@@ -41,24 +44,27 @@ def test_search(frame, tmp_path):
     assert [row.asDict() for row in search(frame, tmp_path / "index", 1).collect()] == expected.to_pylist()
 
 
-@pytest.fixture
-def dbfs(spark, tmp_path):
-    """A scheme that only Hadoop knows, which leads to `tmp_path`."""
-    settings = {
-        "fs.dbfs.impl": "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme",
-        "fs.dbfs.impl.disable.cache": "true",
-        "fs.viewfs.overload.scheme.target.dbfs.impl": "org.apache.hadoop.fs.LocalFileSystem",
-        "fs.viewfs.mounttable.default.link./data": tmp_path.as_uri(),
-    }
-    for name, value in settings.items():
-        spark.conf.set(name, value)
-    return "dbfs:/data"
+def mount(spark, scheme, folder, authority="default"):
+    """Makes `/data` under a scheme lead Hadoop, and only Hadoop, to a local folder."""
+    spark.conf.set(f"fs.{scheme}.impl", "org.apache.hadoop.fs.viewfs.ViewFileSystemOverloadScheme")
+    spark.conf.set(f"fs.viewfs.overload.scheme.target.{scheme}.impl", "org.apache.hadoop.fs.LocalFileSystem")
+    spark.conf.set(f"fs.viewfs.mounttable.{authority}.link./data", folder.as_uri())
+
+
+def test_an_input_is_protected_under_any_spelling_of_its_store(spark, frame, tmp_path):
+    frame.write.parquet(str(tmp_path / "run" / "kept.parquet"))
+    for scheme in ("s3", "s3a"):
+        mount(spark, scheme, tmp_path, "bucket")
+    read = spark.read.parquet("s3://bucket/data/run/kept.parquet")
+    with started("minio", tmp_path) as server, pytest.raises(InputError, match="destroy the input s3://"):
+        dedup(read, server.uri("data/run"), overwrite=True)
 
 
 def test_dedup_keeps_every_value_in_a_folder_whose_name_is_a_glob(frame, tmp_path):
     frame = frame.selectExpr("*", "interval 1 day as wait")
     frame.write.parquet(str(tmp_path / "run1" / "kept.parquet"))
-    result = dedup(frame, tmp_path / "run[1]", against=frame.where("id = 'r1'"), keep="max:at")
+    flags = {"against": frame.where("id = 'r1'"), "keep": "max:at", "embeddings": embed(frame)}
+    result = dedup(frame, tmp_path / "run[1]", **flags)
     assert result.kept.schema.simpleString() == frame.schema.simpleString()
     assert sorted(result.kept.collect()) == frame.collect()[2:]
     assert sorted(result.removed.select("id", "kept_id", "reason").collect()) == [
@@ -69,20 +75,29 @@ def test_dedup_keeps_every_value_in_a_folder_whose_name_is_a_glob(frame, tmp_pat
         dedup(result.kept, tmp_path / "run[1]", overwrite=True)
 
 
-def test_nights_of_dataframes(frame, tmp_path):
-    dedup(frame.where("id < 'r2'"), tmp_path / "one", state=tmp_path / "state")
+def test_dataframes_with_a_state(spark, frame, tmp_path):
+    verdicts = spark.createDataFrame([(*TEXTS[:2], 1)], "a string, b string, score int")
+    flags = {"state": tmp_path / "state", "embeddings": embed(frame), "verdicts": verdicts}
+    assert dedup(frame.where("id < 'r2'"), tmp_path / "one", **flags).summary["removed"] == 1
+    with pytest.raises(InputError, match="driver writes the output"):
+        dedup(frame, "dbfs:/two", state=tmp_path / "state")
     result = dedup(frame.where("id >= 'r2'"), tmp_path / "two", state=tmp_path / "state")
     assert result.removed.select("id", "kept_id").collect() == [("r2", "r0")]
     assert result.kept.collect() == frame.collect()[3:]
     assert result.changes.count() == 0
 
 
-def test_sentences_of_a_table(spark, tmp_path):
-    rows = [("It rained. We left.", 1), ("We left. Bye.", 2)]
-    spark.createDataFrame(rows, "text string, start int").createOrReplaceTempView("mails")
-    flags = {"unit": "sentence", "match": "identical", "output_format": "jsonl"}
-    result = dedup_files("table://mails", engine="spark", output=tmp_path / "out", **flags)
-    assert result.documents.to_pydict() == {"text": ["It rained. We left.", "Bye."], "start": [1, 2]}
+def test_sentences_of_a_table_of_chats(spark, tmp_path):
+    said = ["It rained. We left.", "We left. Bye."]
+    rows = [([("system", "Be brief."), ("user", text)], start) for start, text in enumerate(said, 1)]
+    kinds = "chat array<struct<role: string, content: string>>, start int"
+    spark.createDataFrame(rows, kinds).createOrReplaceTempView("mails")
+    flags = {"unit": "sentence", "match": "identical", "output_format": "jsonl", "text_column": "chat"}
+    with pytest.raises(InputError, match="no chat turn has --role 'critic': choose from 'system', 'user'"):
+        dedup_files("table://mails", engine="spark", role="critic", **flags)
+    result = dedup_files("table://mails", engine="spark", output=tmp_path / "out", role="user", **flags)
+    contents = [[turn["content"] for turn in chat] for chat in result.documents["chat"].to_pylist()]
+    assert contents == [["Be brief.", said[0]], ["Be brief.", "Bye."]]
     assert result.removed.select(["id", "input_start", "kept_id"]).to_pylist() == [
         {"id": "1:0", "input_start": 2, "kept_id": "0:11"}
     ]
@@ -92,7 +107,9 @@ def test_sentences_of_a_table(spark, tmp_path):
         dedup_files("table://absent", engine="spark")
 
 
-def test_a_scheme_that_arrow_cannot_open(spark, frame, dbfs, tmp_path):
+def test_a_scheme_that_arrow_cannot_open(spark, frame, tmp_path):
+    mount(spark, "dbfs", tmp_path)
+    dbfs = "dbfs:/data"
     (tmp_path / "in.csv").write_text('id,text\n007,"Close my\naccount"\n8,It is raining\n')
     result = dedup(frame, f"{dbfs}/out", against=f"{dbfs}/in.csv")
     assert sorted(result.removed.select("id", "reference_id").collect()) == [

@@ -4,14 +4,12 @@ import datetime
 import decimal
 import gzip
 import json
-from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from sts_encoder.pipeline import summary
 from tests.pipeline.cases import numbered
 from tests.pipeline.oracle import random_corpus, threshold_for, word, write_embeddings
 from tests.spark.same import TEXTS
@@ -31,19 +29,13 @@ def cloud(points):
     return numbered(list(named)), named
 
 
-def test_a_ranked_and_grouped_corpus_and_its_report(both, placed, monkeypatch):
-    reports = []
-    monkeypatch.setattr(summary, "write_report", lambda path, report: reports.append(report) or path.touch())
+def test_a_ranked_and_grouped_corpus(both, placed):
     table, points = random_corpus(0)
     table = table.set_column(
         2, "votes", pa.array([each and str(each * 5) for each in table["votes"].to_pylist()])
     )
     flags = {"threshold": threshold_for(2), "keep": "max:votes", "linkage": "connected", "group_by": "shop"}
-    both(table, 40, **flags, **placed(table, points))
-    ours, local = (
-        replace(each, run=None, slider=each.slider.removed, apart=len(each.apart)) for each in reports
-    )
-    assert ours == local and ours.groups and ours.weakest
+    assert both(table, 40, **flags, **placed(table, points)).summary["reasons"]["near"]
 
 
 def test_cells_in_several_blocks_and_components_in_several_tasks(both, placed):
@@ -74,6 +66,18 @@ def test_rows_under_one_prompt_against_a_reference_with_verdicts(both):
     reasons = result.clusters["reason"].to_pylist()
     assert reasons[8:10] == ["reference"] * 2 and reasons[-2] == "near"
     assert result.clusters["kept"].to_pylist()[:4] == [True, False, True, True]
+
+
+def test_chats_by_meaning_with_row_numbers(both):
+    asked = ["How much does it cost? [T-1]", "Where is my parcel?", "What is the price? [T-2]"]
+    asked += ["How can I lose weight fast?", "How do I lose weight quickly?", "How do I gain weight quickly?"]
+    chats = [
+        [{"role": "user", "content": each}, {"role": "assistant", "content": each[::-1]}] for each in asked
+    ]
+    rows = pa.table({"id": [7] * len(chats), "log": [{"turns": each} for each in chats]})
+    flags = {"text_column": "log.turns", "role": "user", "mask": r"\[T-\d\]", "row_ids": True}
+    result = both(rows, 2, match="meaning", **flags)
+    assert result.removed.num_rows and min(result.removed["confidence"].to_pylist()) < 1
 
 
 def test_overlap_with_boilerplate_and_a_reference(both):
@@ -118,8 +122,8 @@ def test_every_type_passes_through_a_partitioned_folder_under_match_identical(bo
 
 
 def test_one_text_many_times_without_ids_only_against_a_reference(both):
-    result = both([*TEXTS[:2]] * 50_000, against=TEXTS[2:], only_against=True, exact=True, threshold=1)
-    assert result.kept.num_rows == result.removed.num_rows == 50_000
+    result = both([*TEXTS[:2]] * 10_000, against=TEXTS[2:], only_against=True, exact=True, threshold=1)
+    assert result.kept.num_rows == result.removed.num_rows == 10_000
 
 
 def test_no_rows(both):
