@@ -18,7 +18,7 @@ INPUT_PEAK = 8191
 MOST_WORDS = 24_000
 WINDOW_TOKENS = 8192
 # The commonest words, whose rows are kept from batch to batch.
-KEPT_WORDS = 16_384
+KEPT_WORDS = 32_768
 
 _kernel = Kernel("encoder/gru")
 

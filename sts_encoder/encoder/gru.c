@@ -7,6 +7,8 @@
 /* GROUP texts are stepped together: so few that their sums stay in the cache. */
 enum { GROUP = 12, SIGNATURE_BITS = 64 };
 
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
 typedef uint16_t half;
 
 typedef struct {
@@ -90,17 +92,21 @@ int64_t word_row_size(const Network *net) { return row_size(net); }
 /* Writes each word's row. Only final values are written, so two threads may fill the same row. */
 int64_t embed(const Network *net, const Words *words, float **rows) {
     const int64_t size = net->input, columns = projection_size(net);
-    float *vectors = aligned_alloc(64, GROUP * (2 * size + columns) * sizeof(float)), steps[GROUP];
+    float *vectors = aligned_alloc(64, TILE_ROWS * (2 * size + columns) * sizeof(float)), steps[TILE_ROWS];
     if (!vectors) return -1;
-    float *projections = vectors + GROUP * size;
-    Fixed fixed = {(int16_t *)(projections + GROUP * columns), steps};
-    for (int64_t first = 0; first < words->count; first += GROUP) {
-        int64_t count = words->count - first < GROUP ? words->count - first : GROUP;
-        for (int64_t p = words->piece_offsets[first]; p < words->piece_offsets[first + count]; p++)
-            for (int64_t i = 0; i < size; i += 64) __builtin_prefetch(net->table + words->pieces[p] * size + i, 0, 2);
+    float *projections = vectors + TILE_ROWS * size;
+    Fixed fixed = {(int16_t *)(projections + TILE_ROWS * columns), steps};
+    for (int64_t first = 0; first < words->count; first += TILE_ROWS) {
+        int64_t count = MIN(words->count - first, TILE_ROWS), next_end = MIN(first + 2 * TILE_ROWS, words->count);
         for (int64_t i = 0; i < count; i++) word_vector(net, words, first + i, vectors + i * size);
+        for (int64_t p = words->piece_offsets[first + count]; p < words->piece_offsets[next_end]; p++) {
+            __builtin_prefetch(net->row_scales + words->pieces[p], 0, 2);
+            for (int64_t i = 0; i < size; i += 64) __builtin_prefetch(net->table + words->pieces[p] * size + i, 0, 2);
+        }
+        Ahead targets = {.to = row_size(net)};
+        for (int64_t r = 0; r < TILE_ROWS; r++) targets.rows[r] = rows[first + r % count];
         fix_rows(vectors, count, size, size, fixed);
-        linear(fixed, count, size, net->project, projections, columns);
+        linear_fetching(fixed, count, size, net->project, projections, columns, &targets);
         for (int64_t i = 0, word = first; i < count; i++, word++) {
             float *at = copy(rows[word], projections + i * columns, columns);
             at = copy(at, vectors + i * size, net->meaning);
@@ -196,7 +202,7 @@ static void run_direction(const Network *net, const Batch *batch, Group *group, 
     for (int64_t step = 0, active = group->count; active; step++) {
         while (active && group->lengths[active - 1] <= step) active--;
         for (int64_t i = 0; i < active; i += TILE_ROWS)
-            step_texts(net, batch, group, i, active - i < TILE_ROWS ? active - i : TILE_ROWS, step, backward);
+            step_texts(net, batch, group, i, MIN(active - i, TILE_ROWS), step, backward);
     }
     if (state) memcpy(state, group->states, size * sizeof *state);
 }
@@ -243,7 +249,7 @@ static void write_vector(const Network *net, float *pooled, uint64_t text_hash, 
 /* Takes the next texts, which are of about one length, and returns how many tokens they hold. */
 static int64_t fill_group(const Batch *batch, int64_t first, Group *group) {
     int64_t tokens = 0;
-    group->count = batch->text_count - first < GROUP ? batch->text_count - first : GROUP;
+    group->count = MIN(batch->text_count - first, GROUP);
     for (int64_t i = 0; i < group->count; i++) {
         const int64_t *span = batch->token_offsets + batch->longest_first[first + i];
         group->starts[i] = span[0], group->lengths[i] = span[1] - span[0], group->gate_starts[i] = tokens;

@@ -8,7 +8,7 @@
 /* These match `Kind` in tokeniser.py. A word in the lexicon takes its kind from there. */
 enum { PUNCTUATION, SYMBOL, SMALL_NUMBER, NUMBER, DECIMAL, SHORT_CODE, CODE, FOREIGN, UNKNOWN };
 enum { MAX_ALIAS_WORDS = 3, MAX_PIECE_BYTES = 48, MAX_TYPO_BYTES = 24, GRAM_BYTES = 4, FILTER_BITS = 1 << 20 };
-enum { COMPOUND_BYTES = 4 };
+enum { COMPOUND_BYTES = 4, FIRST_SLOTS = 1 << 14, AHEAD = 8 };
 
 typedef struct {
     Strings pieces, lexicon, aliases, expansions;
@@ -18,22 +18,54 @@ typedef struct {
     int64_t multilingual; /* the texts come from readings.c, with spaces between all words */
 } Vocabulary;
 
-static inline int32_t intern(Strings *strings, int64_t *count, const uint8_t *text, int64_t size) {
-    int32_t *slot = slot_of(strings, text, size);
-    if (!*slot) {
-        memcpy(strings->data + strings->offsets[*count], text, size);
-        strings->offsets[*count + 1] = strings->offsets[*count] + size;
-        *slot = (int32_t)++*count;
-    }
-    return *slot - 1;
-}
-
 int64_t index_strings(Strings *strings, int64_t count) {
     for (int64_t i = 0; i < count; i++) {
         const int64_t *span = strings->offsets + i;
         *slot_of(strings, strings->data + span[0], span[1] - span[0]) = (int32_t)i + 1;
     }
     return 0;
+}
+
+/* A table that is being filled. It uses only as many of its slots as it needs, so that those stay in the cache. */
+typedef struct {
+    Strings strings;
+    int64_t count, room;
+} Filling;
+
+static void use_slots(Filling *table, int64_t slots) {
+    table->strings.mask = (slots < table->room ? slots : table->room) - 1;
+    memset(table->strings.slots, 0, (table->strings.mask + 1) * sizeof(int32_t));
+    index_strings(&table->strings, table->count);
+}
+
+static Filling start_filling(Strings strings) {
+    Filling table = {strings, 0, strings.mask + 1};
+    strings.offsets[0] = 0;
+    use_slots(&table, FIRST_SLOTS);
+    return table;
+}
+
+static inline int32_t intern(Filling *table, const uint8_t *text, int64_t size) {
+    Strings *strings = &table->strings;
+    int32_t *slot = slot_of(strings, text, size);
+    if (*slot) return *slot - 1;
+    memcpy(strings->data + strings->offsets[table->count], text, size);
+    strings->offsets[table->count + 1] = strings->offsets[table->count] + size;
+    *slot = (int32_t)++table->count;
+    if (2 * table->count > strings->mask && strings->mask + 1 < table->room) use_slots(table, 4 * (strings->mask + 1));
+    return (int32_t)table->count - 1;
+}
+
+/* Starts to fetch what finding string `i` in a large table will read, a step at a time as its turn nears. */
+static inline void prefetch_finding(const Strings *table, const uint8_t *data, const int64_t *offsets, int64_t i,
+                                    int64_t count) {
+    for (int step = 0; step < 3 && i + (step + 1) * AHEAD < count; step++) {
+        const int64_t *span = offsets + i + (step + 1) * AHEAD;
+        const int32_t *slot = table->slots + (hash_bytes(data + span[0], span[1] - span[0], 0) & table->mask);
+        if (step == 2) __builtin_prefetch(slot);
+        else if (*slot && step == 1) __builtin_prefetch(table->offsets + *slot);
+        else if (*slot) __builtin_prefetch(table->data + table->offsets[*slot - 1]);
+    }
 }
 
 static inline int joins_words(uint32_t c, int spaced) {
@@ -160,6 +192,8 @@ static int32_t correct_typo(const Vocabulary *vocabulary, const uint8_t *word, i
 
 /* Splitting. */
 
+#define JOINED (1u << 31)
+
 typedef struct {
     int32_t count, words[MAX_ALIAS_WORDS];
     int32_t number; /* the value of a number word such as "five", or 0 */
@@ -184,8 +218,7 @@ static int32_t extend_number(int32_t number, int32_t word) {
 }
 
 /* The words that a written form stands for: "don't" is two, "recieve" is "receive". */
-static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int64_t size, Strings *words,
-                         int64_t *word_count) {
+static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int64_t size, Filling *words) {
     Reading reading = {0};
     int32_t found = find(&vocabulary->aliases, form, size);
     if (found >= 0) {
@@ -195,7 +228,7 @@ static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int6
         reading.number = small_number(at, end);
         while (at < end && reading.count < MAX_ALIAS_WORDS && reading.count < size) {
             const uint8_t *space = memchr(at, ' ', end - at), *stop = space ? space : end;
-            reading.words[reading.count++] = intern(words, word_count, at, stop - at);
+            reading.words[reading.count++] = intern(words, at, stop - at);
             at = stop + 1;
         }
         return reading;
@@ -206,8 +239,8 @@ static Reading read_form(const Vocabulary *vocabulary, const uint8_t *form, int6
         form = vocabulary->lexicon.data + vocabulary->lexicon.offsets[found];
         size = vocabulary->lexicon.offsets[found + 1] - vocabulary->lexicon.offsets[found];
     }
-    reading.words[reading.count++] = intern(words, word_count, form, size);
-    if (possessive) reading.words[reading.count++] = intern(words, word_count, (const uint8_t *)"'s", 2);
+    reading.words[reading.count++] = intern(words, form, size);
+    if (possessive) reading.words[reading.count++] = intern(words, (const uint8_t *)"'s", 2);
     return reading;
 }
 
@@ -218,52 +251,65 @@ static void damp_repeats(const int32_t *tokens, int64_t count, int32_t *seen, fl
     for (int64_t i = 0; i < count; i++) seen[tokens[i]] = 0;
 }
 
-/* Writes each text's tokens as indices into `words`, and returns the number of distinct words.
-   `forms` is scratch for the distinct written forms. There are never more tokens than bytes. */
-int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *offsets, int64_t count,
-              Strings *forms, Strings *words, int32_t *tokens, float *weights, int64_t *token_offsets) {
-    int64_t bytes = offsets[count] - offsets[0] + 1, form_count = 0, word_count = 0, token_count = 0;
-    Reading *readings = malloc(bytes * sizeof *readings);
-    int32_t *seen = calloc(2 * bytes, sizeof *seen);
-    uint8_t *plain = malloc(bytes);
-    int allocated = readings && seen && plain;
-    forms->offsets[0] = words->offsets[0] = token_offsets[0] = 0;
-    for (int64_t row = 0; allocated && row < count; row++) {
-        const uint8_t *at = data + offsets[row], *end = data + offsets[row + 1];
-        int32_t number = 0;
-        int64_t number_at = 0;
-        while (at < end) {
+/* Writes the written form of each token, with JOINED for a hyphen that follows no space. */
+static void find_forms(const uint8_t *data, const int64_t *offsets, int64_t count, int spaced, Filling *forms,
+                       uint32_t *found, int64_t *ends) {
+    for (int64_t row = 0, size = 0; row < count; ends[row++] = size)
+        for (const uint8_t *start = data + offsets[row], *at = start, *end = data + offsets[row + 1]; at < end;) {
             if (*at == ' ') {
                 at++;
                 continue;
             }
-            const uint8_t *stop = word_end(at, end, vocabulary->multilingual);
-            int64_t known = form_count, form = intern(forms, &form_count, at, stop - at);
+            const uint8_t *stop = word_end(at, end, spaced);
+            found[size++] = intern(forms, at, stop - at) | (*at == '-' && at > start && at[-1] != ' ' ? JOINED : 0);
+            at = stop;
+        }
+}
+
+/* Writes each text's tokens as indices into the words, and returns the number of distinct words.
+   `form_room` is scratch for the distinct written forms. There are never more tokens than bytes. */
+int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *offsets, int64_t count,
+              const Strings *form_room, const Strings *word_room, int32_t *tokens, float *weights,
+              int64_t *token_offsets) {
+    int64_t bytes = offsets[count] - offsets[0] + 1, token_count = 0, known = 0;
+    Filling forms = start_filling(*form_room), words = start_filling(*word_room);
+    Reading *readings = malloc(bytes * sizeof *readings);
+    int32_t *seen = calloc(2 * bytes, sizeof *seen);
+    uint32_t *found = malloc(bytes * sizeof *found);
+    uint8_t *plain = malloc(bytes);
+    int allocated = readings && seen && found && plain;
+    token_offsets[0] = 0;
+    if (allocated) find_forms(data, offsets, count, vocabulary->multilingual, &forms, found, token_offsets + 1);
+    for (int64_t row = 0, next = 0; allocated && row < count; row++) {
+        int32_t number = 0;
+        for (int64_t number_at = 0; next < token_offsets[row + 1]; next++) {
+            int64_t form = found[next] & ~JOINED;
             if (form == known) {
+                prefetch_finding(&vocabulary->lexicon, form_room->data, form_room->offsets, known++, forms.count);
+                const uint8_t *at = form_room->data + form_room->offsets[form];
+                const uint8_t *stop = form_room->data + form_room->offsets[form + 1];
                 /* A word that is listed with its accents needs them: "schön" is not "schon". */
                 int listed = vocabulary->multilingual && find(&vocabulary->lexicon, at, stop - at) >= 0;
                 int64_t size = listed ? stop - at : plain_form(at, stop, plain);
-                readings[form] = read_form(vocabulary, listed ? at : plain, size, words, &word_count);
+                readings[form] = read_form(vocabulary, listed ? at : plain, size, &words);
             }
             int32_t extended = extend_number(number, readings[form].number);
             if (extended) { /* "twenty-five" is the one token 25 */
                 char digits[16];
                 int size = snprintf(digits, sizeof digits, "%d", number = extended);
-                tokens[number_at] = intern(words, &word_count, (const uint8_t *)digits, size);
+                tokens[number_at] = intern(&words, (const uint8_t *)digits, size);
                 token_count = number_at + 1;
             } else {
-                int inner_hyphen = number && *at == '-' && at[-1] != ' ';
-                if (!inner_hyphen) number = readings[form].number, number_at = token_count;
+                if (!(number && found[next] & JOINED)) number = readings[form].number, number_at = token_count;
                 for (int i = 0; i < readings[form].count; i++) tokens[token_count++] = readings[form].words[i];
             }
-            at = stop;
         }
         int64_t first = token_offsets[row];
         damp_repeats(tokens + first, token_count - first, seen, weights + first);
         token_offsets[row + 1] = token_count;
     }
-    free(readings), free(seen), free(plain);
-    return allocated ? word_count : -1;
+    free(readings), free(seen), free(found), free(plain);
+    return allocated ? words.count : -1;
 }
 
 /* Describing. */
@@ -271,8 +317,10 @@ int64_t split(const Vocabulary *vocabulary, const uint8_t *data, const int64_t *
 /* Each word's place in the lexicon, or -1. */
 int64_t rank(const Vocabulary *vocabulary, const uint8_t *words, const int64_t *offsets, int64_t count,
              int32_t *ranks) {
-    for (int64_t i = 0; i < count; i++)
+    for (int64_t i = 0; i < count; i++) {
+        prefetch_finding(&vocabulary->lexicon, words, offsets, i, count);
         ranks[i] = find(&vocabulary->lexicon, words + offsets[i], offsets[i + 1] - offsets[i]);
+    }
     return 0;
 }
 
@@ -300,6 +348,8 @@ static int64_t cut_pieces(const Vocabulary *vocabulary, const uint8_t *word, int
         int32_t piece = -1;
         length = size - at < MAX_PIECE_BYTES ? size - at : MAX_PIECE_BYTES;
         memcpy(marked + 2, word + at, length);
+        for (int64_t shorter = 1; shorter < length && shorter < 16; shorter++)
+            prefetch_slot(&vocabulary->pieces, marked + 2 - mark, shorter + mark);
         while (length && (piece = find(&vocabulary->pieces, marked + 2 - mark, length + mark)) < 0) length--;
         if (at && vocabulary->multilingual) {
             /* A compound goes on with a whole word. */
@@ -336,7 +386,7 @@ static void spell(const uint8_t *word, int64_t size, uint8_t kind, float *vector
             add_signs(hash_bytes(word + i, GRAM_BYTES, 3), vector, width);
     }
     int64_t squares = 0;
-    for (int64_t i = 0; i < width; i++) squares += (int64_t)vector[i] * (int64_t)vector[i];
+    for (int64_t i = 0; i < width; i++) squares += (int64_t)(int32_t)vector[i] * (int32_t)vector[i];
     float scale = 1 / sqrtf(squares ? (float)squares : 1);
     for (int64_t i = 0; i < width; i++) vector[i] *= scale;
 }
@@ -348,6 +398,8 @@ int64_t describe(const Vocabulary *vocabulary, const uint8_t *words, const int64
     for (int64_t i = 0; i < count; i++) {
         const uint8_t *word = words + offsets[i];
         int64_t size = offsets[i + 1] - offsets[i];
+        prefetch_finding(&vocabulary->lexicon, words, offsets, i, count);
+        prefetch_finding(&vocabulary->pieces, words, offsets, i, count);
         kinds[i] = kind_of(vocabulary, word, size);
         piece_offsets[i + 1] = piece_offsets[i] + cut_pieces(vocabulary, word, size, pieces + piece_offsets[i]);
         spell(word, size, kinds[i], spellings + i * width, width);

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from sts_encoder.encoder.readings import Reader, Readings
 from sts_encoder.native import Kernel, string_buffers
+from sts_encoder.native.kernel import Struct
 from sts_encoder.text.normalise import hash_texts
 
 RARITY_LEVELS = 8
@@ -160,14 +161,15 @@ class Tokeniser:
         return kinds, pieces[: piece_offsets[-1]], piece_offsets, spellings
 
 
-def _table(data: np.ndarray, offsets: np.ndarray, room: int) -> np.ndarray:
-    """An empty hash table. It has more slots than `room` strings, so that a search ends."""
-    slots = np.zeros(1 << room.bit_length(), np.int32)
+def _table(data: np.ndarray, offsets: np.ndarray, room: int) -> Struct:
+    """A hash table whose slots are not cleared yet. They outnumber `room`, so that a search ends."""
+    slots = np.empty(1 << room.bit_length(), np.int32)
     return _kernel.struct("Strings", data=data, offsets=offsets, slots=slots, mask=len(slots) - 1)
 
 
 def _table_of(strings: list[str]) -> np.ndarray:
     data, offsets = string_buffers(pa.array(strings, pa.large_string()))
     table = _table(data.copy(), offsets.copy(), room=3 * len(strings))
+    table.referents["slots"].fill(0)
     _kernel.index_strings(table, len(strings))
     return table

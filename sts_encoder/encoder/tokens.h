@@ -9,13 +9,22 @@ typedef struct {
     int64_t mask;
 } Strings;
 
+/* Most words are too short to be worth a call of memcmp. */
+static inline int is_same(const uint8_t *a, const uint8_t *b, int64_t size) {
+    return size < 8 ? last_bytes(a, size) == last_bytes(b, size) : !memcmp(a, b, size);
+}
+
 static inline int32_t *slot_of(const Strings *strings, const uint8_t *text, int64_t size) {
     for (uint64_t at = hash_bytes(text, size, 0);; at++) {
         int32_t *slot = strings->slots + (at & strings->mask);
         if (!*slot) return slot;
         const int64_t *span = strings->offsets + *slot - 1;
-        if (span[1] - span[0] == size && !memcmp(strings->data + span[0], text, size)) return slot;
+        if (span[1] - span[0] == size && is_same(strings->data + span[0], text, size)) return slot;
     }
+}
+
+static inline void prefetch_slot(const Strings *strings, const uint8_t *text, int64_t size) {
+    __builtin_prefetch(strings->slots + (hash_bytes(text, size, 0) & strings->mask));
 }
 
 static inline int32_t find(const Strings *strings, const uint8_t *text, int64_t size) {
