@@ -6,6 +6,7 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeVar
 
@@ -59,6 +60,17 @@ def hold_arrow_to_quota() -> None:
         pa.set_cpu_count(thread_count())
 
 
+def give_back_memory() -> None:
+    """Arrow and glibc keep what was freed for their own next use, and neither can use the other's."""
+    import ctypes
+
+    import pyarrow as pa
+
+    pa.default_memory_pool().release_unused()
+    if trim := getattr(ctypes.CDLL(None), "malloc_trim", None):
+        trim(0)
+
+
 def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
     """`map` on all cores, in order, reading only a few items ahead so that streams stay bounded."""
     threads = thread_count()
@@ -76,6 +88,16 @@ def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Ite
             yield pending.popleft().result()
     finally:
         pool.shutdown(cancel_futures=True)
+
+
+@contextmanager
+def beside(work: Callable[[], Result]) -> Iterator[Callable[[], Result]]:
+    """Gives a function that returns the result of `work`, which runs meanwhile if there is a second core."""
+    if thread_count() == 1:
+        yield work
+        return
+    with ThreadPoolExecutor(1) as pool:
+        yield pool.submit(work).result
 
 
 def cache_folder() -> Path:

@@ -37,6 +37,8 @@ def main(arguments: Sequence[str] | None = None) -> NoReturn:
     if cpu_quota():
         # NumPy's BLAS sizes its pool when it is imported, and knows nothing of a container's quota.
         os.environ.setdefault("OMP_NUM_THREADS", str(thread_count()))
+    # A thread that returns from a kernel would wait 5 ms for one that runs Python, and its core with it.
+    sys.setswitchinterval(0.0005)
     run(sts, arguments)
 
 

@@ -1,12 +1,26 @@
 """Keeps a command from paying for a library that it does not use."""
 
+import gc
 import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 
 class _NoPandas:
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "pandas":
             raise ModuleNotFoundError(name=name)
+
+
+@contextmanager
+def importing() -> Iterator[None]:
+    """What imports make is never garbage, so the collector need not go through it, now or at exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def load_arrow_without_pandas() -> None:

@@ -11,12 +11,13 @@ import pyarrow.compute as pc
 
 from sts_encoder.machine import map_on_threads
 from sts_encoder.native import Kernel
+from sts_encoder.neighbours import spill
 from sts_encoder.neighbours.pairs import Pairs, radius_of, score_of
 from sts_encoder.neighbours.rows import as_halves, as_row_numbers
 
 Result = TypeVar("Result")
 
-SPAN_QUERIES = 1024  # whose codes stay in the L2 cache
+SPAN_QUERIES = 2048  # whose codes stay in the L2 cache
 SPAN_ROWS = 32768
 TASK_COMPARISONS = 1 << 24  # about 20 ms: short enough to keep all cores busy and to heed Ctrl-C
 CODING_COMPARISONS = 100  # what fetching and coding one row costs
@@ -118,12 +119,62 @@ class Buckets:
         numbers = _as_numpy(numbers.fill_null(count) if numbers.null_count else numbers)
         visitors, starts = sort_by_bucket(as_row_numbers(visitors, len(queries)), numbers, count + 1)
         spans = np.stack([starts[:-2], starts[1:-1], self.starts[:-1], self.starts[1:]], axis=1)
-        tasks = _tasks(_cut(_cut(spans, 0, SPAN_QUERIES), 2, SPAN_ROWS))
-        sides = as_halves(queries, dimensions), visitors, self.vectors, self.rows, dimensions
-        for result in map_on_threads(lambda task: scan(*sides, task, len(task)), tasks):
+        tasks = _tasks(_cut(_cut(spans, 2, SPAN_ROWS), 0, SPAN_QUERIES))
+        queries = as_halves(queries, dimensions)
+        asking = _Window(queries)
+        is_same = (queries.ctypes.data, len(queries)) == (self.vectors.ctypes.data, len(self.vectors))
+        held = asking if is_same else _Window(self.vectors)
+        wanted = (asking, visitors), (held, self.rows)
+
+        def scan_round(some: list[np.ndarray]) -> Iterator[Result]:
+            filled = {window: window.fill() for window in {asking, held}}
+            sides = [_kernel.struct("Side", rows=rows, **filled[window]) for window, rows in wanted]
+            return map_on_threads(lambda task: scan(*sides, dimensions, task, len(task)), some)
+
+        for result in itertools.chain.from_iterable(map(scan_round, _rounds(tasks, *wanted))):
             yield result
             if advance:
                 advance(1 / len(tasks))
+        spill.release(queries)
+        spill.release(self.vectors)
+
+
+class _Window:
+    """The vectors that some tasks read: all of them, unless they are spilled."""
+
+    def __init__(self, vectors: np.ndarray) -> None:
+        self._vectors, self._room, self._count = vectors, spill.window_rows(vectors), 0
+        self._marks = np.zeros(len(vectors) if self._room else 0, bool)
+        self._places, self._buffer = np.empty(len(self._marks), np.int32), vectors[:0]
+
+    def want(self, rows: np.ndarray, spans: np.ndarray, of_base: int) -> bool:
+        """Returns whether the window is now full."""
+        if self._room:
+            self._count += _kernel.mark_rows(rows, spans, len(spans), of_base, self._marks)
+        return self._room is not None and self._count >= self._room
+
+    def fill(self) -> dict[str, np.ndarray | None]:
+        """Gathers what was wanted since the last time, as the fields of a `Side`."""
+        spill.release(self._vectors)
+        wanted, self._marks[:], self._count = np.flatnonzero(self._marks), False, 0
+        if not len(wanted) or wanted[-1] - wanted[0] < 1.5 * len(wanted):  # close together: read in place
+            self._buffer = self._vectors[:0]
+            return {"vectors": self._vectors, "places": None}
+        if len(self._buffer) < len(wanted):
+            # With room to spare: pages that are never written cost nothing, and fresh ones would.
+            self._buffer = np.empty((2 * len(wanted), self._vectors.shape[1]), np.float16)
+        self._places[wanted] = np.arange(len(wanted))
+        return {"vectors": spill.take(self._vectors, wanted, self._buffer), "places": self._places}
+
+
+def _rounds(tasks: list[np.ndarray], *sides: tuple[_Window, np.ndarray]) -> Iterator[list[np.ndarray]]:
+    """As many tasks at a time as the windows of the queries and of the base have room for."""
+    start = 0
+    for end, task in enumerate(tasks, 1):
+        full = [window.want(rows, task, of_base) for of_base, (window, rows) in enumerate(sides)]
+        if any(full) or end == len(tasks):
+            yield tasks[start:end]
+            start = end
 
 
 def sort_by_bucket(rows: np.ndarray, numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

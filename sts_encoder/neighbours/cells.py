@@ -4,9 +4,10 @@ Regions are cut into cells. In a large corpus they are cut into districts first,
 """
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 
@@ -14,6 +15,7 @@ from sts_encoder.machine import map_on_threads
 from sts_encoder.native import Kernel
 from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.rows import Rows, as_halves, lowest_hashes
+from sts_encoder.neighbours.spill import take
 
 CELL_ROWS = 256
 SAMPLES_PER_CELL = 24
@@ -40,6 +42,24 @@ def district_count(row_count: int) -> int:
     """How many districts so many rows get; 0 if two levels do."""
     cells = _cell_count(row_count)
     return 0 if cells <= TWO_LEVEL_CELLS else cells // max(DISTRICT_CELLS, round(cells ** (1 / 3)))
+
+
+def load_faiss() -> Any:
+    import faiss  # searching needs none of it
+
+    return faiss
+
+
+@contextmanager
+def _without_blas() -> Iterator[None]:
+    """FAISS's own distances are the same, and twice as fast where its BLAS does not know the processor."""
+    faiss = load_faiss()
+    threshold = faiss.cvar.distance_compute_blas_threshold
+    faiss.cvar.distance_compute_blas_threshold = 1 << 30
+    try:
+        yield
+    finally:
+        faiss.cvar.distance_compute_blas_threshold = threshold
 
 
 @dataclass(frozen=True)
@@ -86,7 +106,7 @@ class Cells:
     def fit(cls, rows: Rows, among: np.ndarray | None = None) -> Self:
         """Cells for at least one row, whatever their order."""
         count = len(rows if among is None else among)
-        return cls.train(rows.vectors[lowest_hashes(rows, training_size(count), among)], count)
+        return cls.train(take(rows.vectors, lowest_hashes(rows, training_size(count), among)), count)
 
     @classmethod
     def train(cls, sample: np.ndarray, row_count: int) -> Self:
@@ -101,6 +121,7 @@ class Cells:
         return top.divided(np.concatenate(parts), list(map(len, parts)))
 
     @classmethod
+    @_without_blas()
     def two_levels(cls, sample: np.ndarray, cells: int) -> Self:
         """About so many cells, or districts to be, from `SAMPLES_PER_CELL` vectors for each."""
         region_count = min(2 * math.isqrt(cells), cells)
@@ -153,7 +174,7 @@ class Cells:
 
         def fill(start: int) -> None:
             batch = rows[start : start + step]
-            routes[batch] = self._route_batch(as_halves(vectors[batch], len(self.centre)), probes)
+            routes[batch] = self._route_batch(as_halves(take(vectors, batch), len(self.centre)), probes)
 
         # A batch through districts is large, and spreads its own work over the cores.
         for _ in (map_on_threads if self.districts is None else map)(fill, range(0, len(rows), step)):
@@ -216,8 +237,7 @@ def _centroids(points: np.ndarray, share: float) -> np.ndarray:
 
 def _kmeans(points: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """Points and centroids are small whole numbers, so float32 sums are exact in any BLAS and any order."""
-    import faiss  # searching needs none of it
-
+    faiss = load_faiss()
     threads = faiss.omp_get_max_threads()
     faiss.omp_set_num_threads(1)  # the regions share the cores already
     try:

@@ -1,11 +1,12 @@
 """The joins, put together from the same stages that Spark calls one by one."""
 
+import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sts_encoder.neighbours.buckets import Buckets, Nearest
+from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
 from sts_encoder.neighbours.cells import NEAR_PROBES, Cells
 from sts_encoder.neighbours.layout import Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs
@@ -24,9 +25,13 @@ from sts_encoder.neighbours.rows import Rows, as_halves
 from sts_encoder.progress import Advance, Progress
 
 PASS_VISITS = 1 << 22  # bounds memory; each pass reads the vectors once more
+NEAR_PASS_VISITS = 1 << 20  # these passes read only their own buckets
+MOST_NEAR_PASSES = 16  # but each looks through all routes
 
 # Given some queries and their nearest rows, with `a` a place among those queries: the pairs that count.
 Truth = Callable[[np.ndarray, Pairs], Pairs]
+# Rows, the labels of the buckets that they visit, and the probes that those stand for.
+Visits = tuple[np.ndarray, np.ndarray, int]
 
 
 @dataclass(frozen=True)
@@ -61,15 +66,22 @@ def self_join(
     with progress.stage("route"):
         near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
     with progress.stage("join", len(rows) * max(plan.probes, 1), "probes") as advance:
-        buckets = Buckets.group(rows.vectors, np.arange(len(rows)), bucket_labels(rows.keys, near[:, 0]))
-        counts, found = np.zeros(len(rows), np.int32), []
-        for part, routes, work in _self_passes(rows, layout, near, plan, counts):
-            visitors, labels = visits(rows.keys[part], routes)
-            done = _scaled(advance, work)
-            found.append(
-                buckets.within(rows.vectors, part[visitors], labels, threshold, plan.limit, counts, done)
-            )
-        return Join(Pairs.concat(found).undirected(), np.flatnonzero(counts > plan.limit), plan)
+        # Buckets in the order of their cells: those that are scanned together share many visitors.
+        by_home = sort_by_bucket(np.arange(len(rows)), near[:, 0].copy(), near.max(initial=0) + 1)[0]
+        buckets = Buckets.group(rows.vectors, by_home, bucket_labels(rows.keys, near[:, 0])[by_home])
+        del by_home
+        counts = np.zeros(len(rows), np.int32)
+
+        def scan(visitors: np.ndarray, labels: np.ndarray, probes: int) -> Pairs:
+            done = _scaled(advance, probes)
+            return buckets.within(rows.vectors, visitors, labels, threshold, plan.limit, counts, done)
+
+        pairs = Pairs.concat(itertools.starmap(scan, _near_passes(rows.keys, near)))
+        pairs = pairs.take(counts[pairs.a] <= plan.limit)
+        pairs = Pairs.concat(
+            [pairs, *itertools.starmap(scan, _wide_passes(rows, layout, near, plan, counts))]
+        )
+        return Join(pairs.undirected(), np.flatnonzero(counts > plan.limit), plan)
 
 
 def cross_join(
@@ -130,20 +142,31 @@ def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
     return plan
 
 
-def _self_passes(
+def _near_passes(keys: np.ndarray, near: np.ndarray) -> Iterator[Visits]:
+    """A pass has all visits to a range of cells, so that each bucket is coded once."""
+    passes = min(-(-near.size // NEAR_PASS_VISITS), MOST_NEAR_PASSES)
+    sample = np.sort(near[:: passes or 1], axis=None)
+    sample = sample[sample >= 0]
+    firsts = np.unique([0, *sample[len(sample) * np.arange(1, passes) // passes]])
+    for first, end in itertools.pairwise([*firsts.tolist(), np.iinfo(np.int32).max]):
+        places = np.flatnonzero((near >= first) & (near < end))
+        visitors = places // near.shape[1]
+        yield visitors, bucket_labels(keys[visitors], near.ravel()[places]), near.size // len(firsts)
+
+
+def _wide_passes(
     rows: Rows, layout: Layout, near: np.ndarray, plan: Plan, counts: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, int]]:
-    """Some rows, their routes and the probes that those stand for: the near routes, then any wider ones."""
-    for part in _passes(len(rows), near.shape[1]):
-        yield np.arange(part.start, part.stop), near[part], near[part].size
+) -> Iterator[Visits]:
     if plan.probes <= NEAR_PROBES:
         return
     for part in _passes(len(rows), plan.probes):
         # Wide routes are dear, and rows that the near ones showed to be dense have no use for them.
         sparse = part.start + np.flatnonzero(counts[part] <= plan.limit)
-        routes = layout.route(rows.vectors[sparse], rows.keys[sparse], plan.probes)
+        some = rows.take(sparse)
+        routes = layout.route(some.vectors, some.keys, plan.probes)
         routes[:, :NEAR_PROBES][near[sparse] >= 0] = -1
-        yield sparse, routes, (part.stop - part.start) * (plan.probes - NEAR_PROBES)
+        visitors, labels = visits(some.keys, routes)
+        yield sparse[visitors], labels, (part.stop - part.start) * (plan.probes - NEAR_PROBES)
 
 
 def _passes(count: int, probes: int) -> Iterator[slice]:

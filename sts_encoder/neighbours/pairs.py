@@ -9,6 +9,7 @@ from typing import Self
 import numpy as np
 
 from sts_encoder.native import Kernel
+from sts_encoder.neighbours import spill
 from sts_encoder.neighbours.rows import as_halves, as_row_numbers
 
 _kernel = Kernel("neighbours/scan")
@@ -66,6 +67,13 @@ def pair_distances(
     if len(rows_a) != len(rows_b):
         raise ValueError(f"cannot pair {len(rows_a)} rows with {len(rows_b)}")
     dimensions = vectors_a.shape[1]
+    if (room := spill.window_rows(vectors_a) or spill.window_rows(vectors_b)) and len(rows_a):
+        parts = []
+        for start in range(0, len(rows_a), room // 4 + 1):
+            some = slice(start, start + room // 4 + 1)
+            a, b = spill.take(vectors_a, rows_a[some]), spill.take(vectors_b, rows_b[some])
+            parts.append(pair_distances(a, np.arange(len(a)), b, np.arange(len(b))))
+        return np.concatenate(parts)
     side_a = as_halves(vectors_a), as_row_numbers(rows_a, len(vectors_a))
     side_b = as_halves(vectors_b, dimensions), as_row_numbers(rows_b, len(vectors_b))
     distances = np.empty(len(rows_a), np.float32)

@@ -150,4 +150,5 @@ def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:
 
 def _routes(rows: Rows, wanted: np.ndarray, layout: Layout, probes: int) -> np.ndarray:
     distinct, places = np.unique(wanted, return_inverse=True)
-    return layout.route(rows.vectors[distinct], rows.keys[distinct], probes)[places]
+    some = rows.take(distinct)
+    return layout.route(some.vectors, some.keys, probes)[places]

@@ -5,6 +5,8 @@ from typing import Self
 
 import numpy as np
 
+from sts_encoder.neighbours import spill
+
 
 @dataclass(frozen=True)
 class Rows:
@@ -18,7 +20,7 @@ class Rows:
         return len(self.vectors)
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return type(self)(self.vectors[rows], self.keys[rows], self.hashes[rows])
+        return type(self)(spill.take(self.vectors, rows), self.keys[rows], self.hashes[rows])
 
 
 def lowest_hashes(rows: Rows, count: int, among: np.ndarray | None = None) -> np.ndarray:

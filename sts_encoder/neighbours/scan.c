@@ -7,6 +7,7 @@
 typedef struct {
     const half *vectors;
     const int64_t *rows;
+    const int32_t *places; /* where each row is among the vectors, if those are only some; or NULL */
 } Side;
 
 /* Positions in the two sides' `rows`: every query of the span meets every base row of it. */
@@ -71,7 +72,7 @@ static void keep_match(Collector *c, Match match) {
 }
 
 static inline const half *row_at(Side side, int64_t at, int64_t dimensions) {
-    return side.vectors + side.rows[at] * dimensions;
+    return side.vectors + (side.places ? side.places[side.rows[at]] : side.rows[at]) * dimensions;
 }
 
 /* Returns whether the row was near enough. */
@@ -107,7 +108,10 @@ static void scan_span(Collector *c, Side queries, Side base, Span span, Grid *gr
                       uint8_t *panel) {
     fit_to_span(c, grid, queries, base, span);
     const int64_t d = grid->dimensions, width = grid->width, asking = span.query_end - span.query_start;
-    for (int64_t i = 0, q = span.query_start; i < asking; i++, q++) steps[i] = steps_of(c, grid, queries.rows[q]);
+    for (int64_t i = 0, q = span.query_start; i < asking; i++, q++) {
+        steps[i] = steps_of(c, grid, queries.rows[q]);
+        if (queries.places) __builtin_prefetch(queries.places + queries.rows[q], 0, 2);
+    }
     for (int64_t i = 0, q = span.query_start; i < asking; i++, q++) {
         if (i + AHEAD < asking) prefetch_row(row_at(queries, q + AHEAD, d), d);
         write_query(grid, row_at(queries, q, d), codes + i * width);
@@ -154,11 +158,10 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
 }
 
 /* Returns the number of matches, which wait at `*handle` for take_matches. */
-int64_t within(const half *queries, const int64_t *query_rows, const half *base, const int64_t *base_rows,
-               int64_t dimensions, const Span *spans, int64_t count, double radius, int64_t limit,
-               int32_t *counts, Match **handle) {
-    Collector c = {.radius = radius, .limit = limit, .counts = counts, .skip_self = queries == base};
-    scan(&c, (Side){queries, query_rows}, (Side){base, base_rows}, dimensions, spans, count);
+int64_t within(const Side *queries, const Side *base, int64_t dimensions, const Span *spans, int64_t count,
+               double radius, int64_t limit, int32_t *counts, Match **handle) {
+    Collector c = {.radius = radius, .limit = limit, .counts = counts, .skip_self = queries->vectors == base->vectors};
+    scan(&c, *queries, *base, dimensions, spans, count);
     if (c.failed) return free(c.matches), -1;
     *handle = c.matches;
     return c.size;
@@ -171,18 +174,34 @@ int64_t take_matches(Match **handle, int64_t size, Match *out) {
 }
 
 /* Each query has a max-heap of k entries: a distance's bits above a base row. */
-int64_t nearest(const half *queries, const int64_t *query_rows, const half *base, const int64_t *base_rows,
-                int64_t dimensions, const Span *spans, int64_t count, int64_t k, uint64_t *heaps,
-                uint8_t *locks) {
+int64_t nearest(const Side *queries, const Side *base, int64_t dimensions, const Span *spans, int64_t count,
+                int64_t k, uint64_t *heaps, uint8_t *locks) {
     Collector c = {.k = k, .heaps = heaps, .locks = locks};
-    scan(&c, (Side){queries, query_rows}, (Side){base, base_rows}, dimensions, spans, count);
+    scan(&c, *queries, *base, dimensions, spans, count);
     return -c.failed;
+}
+
+/* Marks the spans' query rows, or their base rows. Returns how many had no mark. */
+int64_t mark_rows(const int64_t *rows, const Span *spans, int64_t count, int64_t of_base, uint8_t *marks) {
+    int64_t added = 0;
+    for (const Span *s = spans; s < spans + count; s++)
+        for (int64_t at = of_base ? s->base_start : s->query_start; at < (of_base ? s->base_end : s->query_end); at++)
+            added += !marks[rows[at]], marks[rows[at]] = 1;
+    return added;
 }
 
 int64_t distances(const half *a, const int64_t *rows_a, const half *b, const int64_t *rows_b,
                   int64_t dimensions, int64_t count, float *out) {
     for (int64_t i = 0; i < count; i++)
         out[i] = exact_distance(a + rows_a[i] * dimensions, b + rows_b[i] * dimensions, dimensions);
+    return 0;
+}
+
+int64_t gather(const half *vectors, const int64_t *rows, int64_t count, int64_t dimensions, half *out) {
+    for (int64_t i = 0; i < count; i++) {
+        if (i + AHEAD < count) prefetch_row(vectors + rows[i + AHEAD] * dimensions, dimensions);
+        memcpy(out + i * dimensions, vectors + rows[i] * dimensions, dimensions * sizeof(half));
+    }
     return 0;
 }
 

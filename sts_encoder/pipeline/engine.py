@@ -114,6 +114,7 @@ class LocalEngine(ABC):
     ) -> Judged:
         context, check = self.context, self.context.checker(texts, texts)
         dense, borderline = None, Borderline()
+        context.budget.tidy()
         if among is not None and among.crowded is not None:
             rows = replace(texts, members=None).for_join()
             dense = Dense(rows, among.crowded.numbers, self.settings, check if can_refuse(self) else None)

@@ -1,5 +1,6 @@
 """A run on this machine, with or without `--against`."""
 
+from contextlib import nullcontext
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
@@ -7,8 +8,11 @@ from pathlib import Path
 import numpy as np
 
 from sts_encoder.io import Corpus
+from sts_encoder.machine import beside
+from sts_encoder.neighbours import SMALL_PARTITION
+from sts_encoder.neighbours.cells import load_faiss
 from sts_encoder.pipeline.assemble import Reference, build_outcome, with_borderline
-from sts_encoder.pipeline.candidates import Proposer, proposer_for
+from sts_encoder.pipeline.candidates import ByVector, Proposer, proposer_for
 from sts_encoder.pipeline.collapse import Distinct, collapse
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.engine import LocalEngine
@@ -51,6 +55,7 @@ def run_local(job: Job, progress: Progress) -> Report:
         corpus = _units(corpus, folder / "rejects.csv", context)
         reference = reference and _units(reference, folder / "reference-rejects.csv", context)
         outcome = CorpusRun(context, proposer_for(context), corpus, reference, job.embeddings).outcome()
+        budget.tidy()
         return write_run(
             folder, corpus, outcome, description, job.destination, progress, job.max_removed, documents
         )
@@ -97,6 +102,15 @@ class CorpusRun(LocalEngine):
         load_vectors(self._embeddings, texts, self.corpus.ids.take(texts.rows), context, vectors)
         return replace(texts, vectors=vectors)
 
+    def encode(self, texts: TextSet) -> TextSet:
+        # An import keeps only one core busy, so it runs while the other encodes.
+        trains_cells = len(texts) > SMALL_PARTITION and isinstance(self.proposer, ByVector)
+        with beside(load_faiss) if trains_cells else nullcontext():
+            self.context.budget.tidy()
+            texts = super().encode(texts)
+        self.context.budget.tidy()
+        return texts
+
     def kept(self) -> TextSet | None:
         if self._against is None:
             return None
@@ -108,6 +122,7 @@ class CorpusRun(LocalEngine):
 
     def outcome(self) -> Outcome:
         judged = run_stages(self)
+        self.context.budget.tidy()
         search = judged.search
         if isinstance(self.proposer, ByOverlap) and self.reference is not None:
             is_leaked = np.isin(self._reference_texts, self.proposer.leaked)

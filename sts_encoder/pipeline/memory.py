@@ -1,18 +1,23 @@
-"""Keeps the local engine within a memory limit, by moving the vectors to disk when they would not fit."""
+"""Keeps the local engine's memory low, by moving the vectors to disk if they are many or would not fit."""
 
 import os
 import re
-import tempfile
 from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from sts_encoder.errors import InputError
+from sts_encoder.machine import give_back_memory
+from sts_encoder.neighbours.spill import spilled_vectors
 
 # The libraries and the batches in flight; then what stays per row: ids, hashes, keys, cells, decisions.
 FIXED_BYTES = 300_000_000
 BYTES_PER_ROW = 250
+SPILL_BYTES = 500_000_000  # more vectors than this go to disk, unless a limit is given that has room for them
+# A scan holds a tenth of spilled vectors. Less would mean more passes over the file, but a limit can ask it.
+WINDOWS = 10
+SMALLEST_WINDOW_ROWS = 50_000
 
 _SIZE = re.compile(r"(\d+(?:\.\d+)?) ?(?:([kmgt])(i?))?b?")
 _CONTAINER_LIMITS = ("/sys/fs/cgroup/memory.max", "/sys/fs/cgroup/memory/memory.limit_in_bytes")
@@ -33,6 +38,7 @@ class Budget:
     def __init__(self, limit: str | int | None, scratch: Path) -> None:
         self.scratch = scratch
         self._limit = parse_size(limit) or _installed_memory()
+        self._is_given = limit is not None
         self._used = FIXED_BYTES
 
     def admit(self, rows: int) -> None:
@@ -44,19 +50,23 @@ class Budget:
                 f"limit is {self._limit / 1e6:,.0f} MB: raise --memory, or run on Spark with --engine spark"
             )
 
+    def tidy(self) -> None:
+        """Called between stages. In a small run it would cost more time than the memory is worth."""
+        if self._used > 1.5 * FIXED_BYTES:
+            give_back_memory()
+
     def vectors(self, rows: int, dimensions: int) -> np.ndarray:
-        """An empty float16 matrix: in memory if there is room, or else mapped from a scratch file."""
-        size = 2 * rows * dimensions
-        if self._used + size <= self._limit:
-            self._used += size
-            return np.empty((rows, dimensions), np.float16)
-        with tempfile.TemporaryFile(dir=self.scratch) as file:
-            # A full disk must show now, as an error: under a mapped write it would kill the process.
-            zeros = bytes(1 << 22)
-            for start in range(0, size, len(zeros)):
-                file.write(zeros[: size - start])
-            file.flush()
-            return np.memmap(file, np.float16, "r+", shape=(rows, dimensions))
+        """An empty float16 matrix: in memory, or mapped from a scratch file."""
+        size, room = 2 * rows * dimensions, self._limit - self._used
+        if size > room or (size > SPILL_BYTES and not self._is_given):
+            window = max(min(rows // WINDOWS, room // (2 * dimensions)), SMALLEST_WINDOW_ROWS)
+            try:
+                return spilled_vectors(self.scratch, rows, dimensions, window)
+            except OSError:  # a full disk, or one that cannot be mapped
+                if size > room:
+                    raise
+        self._used += size
+        return np.empty((rows, dimensions), np.float16)
 
 
 def _installed_memory() -> int:

@@ -1,8 +1,8 @@
 """Writes a run's folder from its outcome."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus, TableWriter, no_rows, take_rows
-from sts_encoder.machine import map_on_threads
+from sts_encoder.machine import beside, map_on_threads
 from sts_encoder.pipeline.documents import cut_corpus
 from sts_encoder.pipeline.job import Destination
 from sts_encoder.pipeline.outcome import Outcome
@@ -41,15 +41,18 @@ def write_run(
     run = description | count_rows(reasons, outcome.pairs.num_rows, outcome.search)
     check_removed_share(run, max_removed)
     warn_of_clashes(corpus.source.schema.names, progress)
-    with progress.stage("write", corpus.num_rows) as advance, ThreadPoolExecutor(1) as beside:
-        tables = beside.submit(_write_tables, folder, outcome, destination)
-        escaped = _write_rows(folder, corpus, outcome, destination, advance) + tables.result()
+    with (
+        progress.stage("write", corpus.num_rows) as advance,
+        beside(lambda: _write_tables(folder, outcome, destination)) as tables,
+        beside(lambda: gather_report(run, outcome)) as gathered,
+    ):
+        escaped = _write_rows(folder, corpus, outcome, destination, advance) + tables()
         if documents is not None:
             with _Table(folder / "documents", documents.source.schema, destination) as table:
                 for batch in cut_corpus(documents, outcome.clusters):
                     table.write(batch)
             escaped += table.escaped_cells
-        report = gather_report(run | {"escaped_cells": escaped}, outcome)
+        report = replace(gathered(), run=run | {"escaped_cells": escaped})
     warn_of_escapes(escaped, progress)
     return finish_run(folder, report, progress)
 

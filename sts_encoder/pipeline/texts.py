@@ -16,6 +16,7 @@ AS_WRITTEN = 0  # in place of a normaliser's version, under --match identical
 
 _BATCH_BYTES = 4_000_000
 _BYTES_PER_ROW = 32
+_STRETCH_BYTES = 32 << 20
 
 
 class TextStore:
@@ -45,6 +46,18 @@ class TextStore:
         return self._texts
 
     def take(self, rows: np.ndarray | pa.Array) -> pa.LargeStringArray:
+        if len(self._map) <= _STRETCH_BYTES or not len(rows):
+            return self._take(rows)
+        numbers = rows if isinstance(rows, np.ndarray) else np.asarray(rows.fill_null(0))
+        stretches = self._offsets[numbers] // _STRETCH_BYTES
+        if stretches.min() == stretches.max():
+            return self._take(rows)
+        # A few scattered rows would map the whole file, since the system maps their neighbours too.
+        order = np.argsort(stretches, kind="stable")
+        parts = np.split(order, np.flatnonzero(np.diff(stretches[order])) + 1)
+        return pa.concat_arrays([self._take(rows.take(part)) for part in parts]).take(np.argsort(order))
+
+    def _take(self, rows: np.ndarray | pa.Array) -> pa.LargeStringArray:
         texts = self._texts.take(rows)
         # Pages once read would otherwise count as this process's memory until it ends.
         self._map.madvise(mmap.MADV_DONTNEED)

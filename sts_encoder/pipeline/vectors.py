@@ -7,10 +7,11 @@ import pyarrow as pa
 
 from sts_encoder.encoder.embeddings import read_embeddings
 from sts_encoder.machine import map_on_threads
-from sts_encoder.neighbours import pair_scores
+from sts_encoder.neighbours import pair_scores, spill
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import spans_of
+from sts_encoder.progress import Advance
 from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import normalise
 
@@ -23,14 +24,15 @@ def encode_texts(texts: TextSet, context: Context, out: np.ndarray | None = None
     vectors = context.budget.vectors(len(numbers), model.dimensions) if out is None else out
     with context.progress.stage("encode", len(numbers)) as advance:
         batches = (normalise(texts.texts(some)) for some in _batches(texts))
-        context.workers.encode(batches, model, vectors, advance)
+        context.workers.encode(batches, model, vectors, _releasing(vectors, advance))
     return vectors
 
 
 def load_vectors(path: PathLike, texts: TextSet, ids: pa.Array, context: Context, out: np.ndarray) -> None:
     """Fills `out` with the vectors that `sts embed` saved for the members, whose `ids` these are."""
     with context.progress.stage("load embeddings", len(ids)) as advance:
-        read_embeddings(path, context.model, ids, normalise(texts.texts(texts.numbers)), out, advance)
+        normalised = normalise(texts.texts(texts.numbers))
+        read_embeddings(path, context.model, ids, normalised, out, _releasing(out, advance))
 
 
 def key_texts(texts: TextSet, context: Context) -> np.ndarray:
@@ -81,6 +83,14 @@ def warn_of_language(texts: TextSet, context: Context) -> None:
         None, [encoder.language_warning(normalised), *context.verifier.warnings(normalised)]
     ):
         progress.warn(warning)
+
+
+def _releasing(vectors: np.ndarray, advance: Advance) -> Advance:
+    def after_batch(count: int) -> None:
+        spill.release(vectors)
+        advance(count)
+
+    return after_batch
 
 
 def _batches(texts: TextSet) -> Iterator[np.ndarray]:

@@ -5,7 +5,6 @@ import doctest
 import inspect
 import uuid
 
-import numpy as np
 import pandas as pd
 import polars as pl
 import pyarrow as pa
@@ -136,11 +135,12 @@ def test_saved_embeddings_give_the_same_result_until_a_text_changes(encoder, tmp
 
 def test_vectors_on_disk_give_the_same_result(monkeypatch):
     texts = [f"{word(number % 40)} sent {word(number % 7)} a letter" for number in range(280)]
-    in_memory, mapped, memmap = dedup(texts, threshold=0.5), [], np.memmap
-    monkeypatch.setattr(np, "memmap", lambda *a, **k: mapped.append(k["shape"]) or memmap(*a, **k))
+    in_memory, mapped, spilled = dedup(texts, threshold=0.5), [], memory.spilled_vectors
+    monkeypatch.setattr(memory, "spilled_vectors", lambda *a: mapped.append(a[1]) or spilled(*a))
+    monkeypatch.setattr("sts_encoder.pipeline.texts._STRETCH_BYTES", 1000)
     on_disk = dedup(texts, threshold=0.5, memory=memory.FIXED_BYTES + 300 * memory.BYTES_PER_ROW)
-    assert [shape[0] for shape in mapped] == [280]
-    assert on_disk.clusters == in_memory.clusters
+    assert mapped == [280]
+    assert (on_disk.clusters, on_disk.removed) == (in_memory.clusters, in_memory.removed)
 
 
 @pytest.mark.parametrize(

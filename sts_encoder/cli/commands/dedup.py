@@ -91,11 +91,13 @@ def command(input_path: str, json: bool, quiet: bool, **flags: Any) -> None:
 
     Writes the kept and the removed rows, every row's cluster, the matching pairs, run.json and report.html.
     """
-    from sts_encoder.api import run_job
-    from sts_encoder.cli.startup import load_arrow_without_pandas
-    from sts_encoder.cli.summary import print_summary
-    from sts_encoder.pipeline.job import Job
-    from sts_encoder.progress import Progress
+    from sts_encoder.cli.startup import importing, load_arrow_without_pandas
+
+    with importing():
+        from sts_encoder.api import run_job
+        from sts_encoder.cli.summary import print_summary
+        from sts_encoder.pipeline.job import Job
+        from sts_encoder.progress import Progress
 
     job = Job.from_flags(input_path, **{name: flags[name] for name in options.explicit() & flags.keys()})
     if job.engine == "local":
