@@ -1,6 +1,6 @@
 """The join's work per row as a corpus grows, counted on one corpus by making its cells smaller.
 
-Cells are trained on one half of the rows and measured on the other, since tiny cells would fit their own.
+Smaller cells are trained on one half of the rows and measured on the other, since they would fit their own.
 No Spark runs: the shuffled bytes are those of the rows that its routing sends.
 """
 
@@ -39,11 +39,10 @@ def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) 
     layout = nb.Layout(fitted := nb.Cells.fit(training), rows.keys[:1])
     sample = rows.take(nb.lowest_hashes(rows, 8192))
     tally = nb.tally_matches(sample, rows, layout, threshold)
-    plan, start = nb.choose_plan(tally, len(rows)), time.process_time()
-    sizes = fitted.sizes(rows.vectors)
-    routing_time = (time.process_time() - start) / len(rows)
-    some = rows.vectors[:: len(rows) // ROUTED_ROWS]
+    plan, sizes = nb.choose_plan(tally, len(rows)), fitted.sizes(rows.vectors)
+    some, start = rows.vectors[:: len(rows) // ROUTED_ROWS], time.process_time()
     routes = fitted.route(some, plan.probes)
+    routing_time = (time.process_time() - start) / len(some)
     scanned = (np.where(routes < 0, 0, sizes[routes]).sum(axis=1).mean() - 1) * scale
     routing = Routing(layout, np.concatenate([[0], (sizes + 1).cumsum() / (sizes + 1).sum()]))
     batch = pa.table(
@@ -70,7 +69,7 @@ def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) 
 def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--rows", type=int, default=1_000_000)
-    parser.add_argument("--cell-rows", type=int, nargs="+", default=[128, 13, 4, 1])
+    parser.add_argument("--cell-rows", type=int, nargs="+", default=[REAL_CELL_ROWS, 13, 4, 1])
     arguments, encoder = parser.parse_args(), Encoder.load()
     texts = normalise(pq.read_table(planted_corpus(arguments.data, arguments.rows))["text"]).unique()
     rows = nb.Rows(encoder.encode_normalised(texts), np.zeros(len(texts), np.uint64), hash_texts(texts))
@@ -78,7 +77,8 @@ def main() -> None:
     header = ["stands for", "cells", "probes", "recall", "routing", "scan", "routing's CPU", "shuffled bytes"]
     lines = []
     for cell_rows in arguments.cell_rows:
-        lines.append(measure(*halves, cell_rows, encoder.threshold))
+        sets = [rows, rows] if cell_rows == REAL_CELL_ROWS else halves
+        lines.append(measure(sets[0], sets[1], cell_rows, encoder.threshold))
         print(*lines[-1], sep="  ", flush=True)
     print(harness.markdown_table(header, lines))
 

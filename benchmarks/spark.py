@@ -163,7 +163,8 @@ def _table(results: dict[int, Measured]) -> str:
     stages = dict.fromkeys(stage for each in results.values() for stage in each.run["seconds"])
     lines = [line("whole job, start-up included", lambda each: f"{each.seconds:.0f} s")]
     lines += [
-        line(stage, lambda each, stage=stage: f"{each.run['seconds'][stage]:.1f} s") for stage in stages
+        line(stage, lambda each, stage=stage: f"{each.run['seconds'].get(stage, 0):.1f} s")
+        for stage in stages
     ]
     lines.append(line("shuffled per row", lambda each: f"{each.shuffled_bytes / each.run['rows']:,.0f} B"))
     for kind in (DRIVER, JVM, WORKERS, EXECUTOR):
