@@ -33,6 +33,15 @@ def test_evaluate_reports_precision_with_the_guard_on_and_off(run):
     assert figures["without_guard"] == {"precision": 0.5, "recall": 1, "matches": 2}
 
 
+def test_pairs_are_judged_place_by_place_as_in_a_run(run):
+    page = "The parcel left our warehouse in the morning and reached the depot by noon. " * 4
+    rows = [f"{SAME},1", f"{page}Anna signed for it.,{page}Boris signed for it.,0"]
+    figures = json.loads(run("evaluate", rows, "--json").stdout)
+    assert (figures["with_guard"]["matches"], figures["without_guard"]["matches"]) == (1, 2)
+    curve = json.loads(run("calibrate", rows, "--json").stdout)["curve"]
+    assert {point["matches"] for point in curve if point["threshold"] > 0.7} == {1}
+
+
 def test_evaluate_reports_correlation_for_graded_labels(run):
     lines = run("evaluate", [f"{SAME},4.5", f"{UNRELATED},1"], "--scale", "1", "5").stdout.splitlines()
     assert [line.split() for line in lines[2:4]] == [["Pearson", "1.0000"], ["Spearman", "1.0000"]]

@@ -118,9 +118,7 @@ def test_an_earlier_folder_outlasts_a_failure_at_any_write(server, relay, key, o
             assert OLD in (visible(server.contents(out)), server.contents(f"{out}/{PREVIOUS}"))
         publish(server.uri(out), NEW)
         assert server.contents(out) == NEW
-    assert fates.count("in place") * stride > len(OLD) + len(NEW) and ("aside" in fates) == (
-        outage > 1
-    )
+    assert fates.count("in place") * stride > len(OLD) + len(NEW) and ("aside" in fates) == (outage > 1)
 
 
 def test_a_first_upload_that_fails_leaves_no_output(server, relay, key):
