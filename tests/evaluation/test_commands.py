@@ -34,7 +34,7 @@ def test_evaluate_reports_precision_with_the_guard_on_and_off(run):
 
 
 def test_pairs_are_judged_place_by_place_as_in_a_run(run):
-    page = "The parcel left our warehouse in the morning and reached the depot by noon. " * 4
+    page = "The parcel left our warehouse in the morning and reached the depot by noon. " * 10
     rows = [f"{SAME},1", f"{page}Anna signed for it.,{page}Boris signed for it.,0"]
     figures = json.loads(run("evaluate", rows, "--json").stdout)
     assert (figures["with_guard"]["matches"], figures["without_guard"]["matches"]) == (1, 2)

@@ -31,10 +31,12 @@ def test_a_state_of_each_format_goes_on(folder, name):
     facts = state.describe(folder)
     assert (facts["rows"], facts["kept"], facts["cells"]) == (8, 6, 1)
 
+    # The first release merged a changed word, which a later state refuses.
+    place, word = ("flat", "really") if name == "state-v1" else ("house!", "posibly")
     rows = {
-        "b": "the parcel from my sister has still not come to the flat",
+        "b": f"the parcel from my sister has still not come to the {place}",
         "copy": "STRASSE NACH KÖLN",
-        "near": "please cancel order 48213 for me as soon as you really can",
+        "near": f"please cancel order 48213 for me as soon as you {word} can",
         "guarded": "please cancel order 48214 for me as soon as you possibly can",
         "was edited": "this text will be edited",
     }
