@@ -17,11 +17,13 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from benchmarks import harness, peers, speed_report
+from benchmarks.speed_report import EARLIER
 from sts_encoder import Encoder
 
 RESULTS = harness.ROOT / "benchmarks" / "results"
 # WordLlama compares all pairs and MiniLM encodes for 20 minutes.
 TOO_SLOW_FOR_A_MILLION = ("wordllama", "minilm")
+SLOW = (*TOO_SLOW_FOR_A_MILLION, "semhash")
 
 Figures = dict[str, Any]
 
@@ -34,10 +36,10 @@ class Session:
 
     def record(self, name: str, tool: str, measure: Callable[[], Figures]) -> None:
         """Stores the median of each figure over the repeats, if the tool is wanted."""
-        if tool not in self.arguments.tools:
+        if not (self.arguments.earlier if tool == EARLIER else tool in self.arguments.tools):
             return
         runs = [
-            measure() for _ in range(self.arguments.repeats if tool == "sts" else self.arguments.peer_repeats)
+            measure() for _ in range(self.arguments.peer_repeats if tool in SLOW else self.arguments.repeats)
         ]
         figures: Figures = {key: _median([run[key] for run in runs]) for key in runs[0]}
         figures |= {"runs": len(runs), "hardware": harness.hardware()}
@@ -69,10 +71,9 @@ class Session:
     def run_dedup(self, tool: str, corpus: Path, cores: int) -> Figures:
         with tempfile.TemporaryDirectory(dir=self.scratch) as folder:
             output = Path(folder, "output")
-            if tool == "sts":
-                timing = harness.run(
-                    [*harness.STS, "dedup", "--input", corpus, "--output", output], cores=cores
-                )
+            if tool in ("sts", EARLIER):
+                sts = harness.STS if tool == "sts" else (sys.executable, self.arguments.earlier)
+                timing = harness.run([*sts, "dedup", "--input", corpus, "--output", output], cores=cores)
                 run = json.loads((output / "run.json").read_text())
                 figures = {"kept": run["kept"], "recall": run["estimated_recall"]}
                 figures |= {f"seconds: {stage}": spent for stage, spent in run["seconds"].items()}
@@ -97,13 +98,14 @@ def encode(session: Session) -> None:
 
 
 def questions(session: Session) -> None:
-    for tool in peers.LABELS:
+    for tool in speed_report.RUNNERS:
         session.dedup("questions", tool, session.questions())
 
 
 def scale(session: Session) -> None:
     session.dedup("tenth", "sts", session.text(190_000))
-    session.dedup("whole", "sts", session.text(1_900_000))
+    for tool in ("sts", EARLIER):
+        session.dedup("whole", tool, session.text(1_900_000))
 
 
 def million(session: Session) -> None:
@@ -144,8 +146,9 @@ def main() -> None:
         "--parts", nargs="*", choices=PARTS, default=list(PARTS), help="none: only the tables"
     )
     parser.add_argument("--tools", nargs="+", choices=peers.LABELS, default=list(peers.LABELS))
-    parser.add_argument("--repeats", type=int, default=3, help="runs of each of our measurements")
-    parser.add_argument("--peer-repeats", type=int, default=1, help="runs of each peer's")
+    parser.add_argument("--repeats", type=int, default=3, help="runs of each measurement")
+    parser.add_argument("--peer-repeats", type=int, default=1, help="runs of a slow peer's")
+    parser.add_argument("--earlier", type=Path, help="the cli.py of the first release, to time it too")
     parser.add_argument("--shrink", type=int, default=1, help="divide the corpora by this, for a trial")
     parser.add_argument("--results", type=Path, default=RESULTS / "speed.json")
     parser.add_argument(

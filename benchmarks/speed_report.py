@@ -10,24 +10,20 @@ from benchmarks.peers import LABELS
 
 Results = dict[str, dict[str, Any]]
 
-# What is measured, the figure, its numerator and denominator, the unit, what it must reach and the aim.
-TARGETS = [
-    (
-        "`sts dedup` on the questions, against semhash",
-        "seconds",
-        "questions/semhash",
-        "questions/sts",
-        "×",
-        6,
-        10,
-    ),
-    ("the same on a million rows", "seconds", "million/semhash", "million/sts", "×", 10, 20),
-    ("`Encoder.encode` against MiniLM int8", "per_second", "encode/sts", "encode/minilm", "×", 50, 100),
-    ("time for ten times the rows", "seconds", "whole/sts", "tenth/sts", "×", 15, 12),
-    ("peak memory at 1.9M rows", "peak_bytes", "whole/sts", None, " GB", 3, 1.5),
-    ("`sts --help`", "seconds", "help/sts", None, " s", 0.3, 0.15),
-    ("`sts score A B`", "seconds", "score/sts", None, " s", 1.5, 0.5),
-    ("two cores against one", "ratio", "cores/sts", None, "×", 1.7, 1.9),
+EARLIER = "earlier"
+RUNNERS = {"sts": LABELS["sts"], EARLIER: "its first release"} | LABELS
+# What is measured, the figure, its numerator and denominator, and the unit.
+RATIOS = [
+    ("the questions, against semhash", "seconds", "questions/semhash", "questions/sts", "×"),
+    ("the questions, against rensa", "seconds", "questions/rensa", "questions/sts", "×"),
+    ("a million rows, against semhash", "seconds", "million/semhash", "million/sts", "×"),
+    ("a million rows, against rensa", "seconds", "million/rensa", "million/sts", "×"),
+    ("1.9M rows, against the first release", "seconds", f"whole/{EARLIER}", "whole/sts", "×"),
+    ("`Encoder.encode` against MiniLM int8", "per_second", "encode/sts", "encode/minilm", "×"),
+    ("time for ten times the rows", "seconds", "whole/sts", "tenth/sts", "×"),
+    ("two cores against one", "ratio", "cores/sts", None, "×"),
+    ("`sts --help`", "seconds", "help/sts", None, " s"),
+    ("`sts score A B`", "seconds", "score/sts", None, " s"),
 ]
 
 
@@ -38,7 +34,7 @@ def tables(results: Results, quality: dict[str, float]) -> str:
         "\n".join(
             sorted({f"{key.split('/')[1]} model: {f['model']}" for key, f in results.items() if "model" in f})
         ),
-        markdown_table(["measure", "measured", "must", "aim", "reached"], _targets(results)),
+        markdown_table(["measure", "measured"], _ratios(results)),
         markdown_table(header, _runs(results, quality)),
         markdown_table(["encoder", "texts a second", "mean quality"], _encoders(results, quality)),
     ]
@@ -84,26 +80,19 @@ def draw(results: Results, quality: dict[str, float], path: Path) -> None:
     figure.savefig(path, dpi=130)
 
 
-def _targets(results: Results) -> Iterator[list[str]]:
-    for label, figure, top, bottom, unit, must, aim in TARGETS:
-        if top not in results or (bottom and bottom not in results):
-            yield [label, "not run", f"{must}{unit}", f"{aim}{unit}", ""]
-            continue
-        value = results[top][figure] / (results[bottom][figure] if bottom else 1e9 if unit == " GB" else 1)
-        better = 1 if aim > must else -1
-        reached = (
-            "aim" if better * value >= better * aim else "must" if better * value >= better * must else "no"
-        )
-        yield [label, f"{value:.3g}{unit}", f"{must}{unit}", f"{aim}{unit}", reached]
+def _ratios(results: Results) -> Iterator[list[str]]:
+    for label, figure, top, bottom, unit in RATIOS:
+        if top in results and (bottom is None or bottom in results):
+            yield [label, f"{results[top][figure] / (results[bottom][figure] if bottom else 1):.3g}{unit}"]
 
 
 def _runs(results: Results, quality: dict[str, float]) -> Iterator[list[str]]:
     corpora = {"questions": "questions", "tenth": "sentences", "million": "sentences", "whole": "sentences"}
-    for (name, kind), tool in itertools.product(corpora.items(), LABELS):
+    for (name, kind), tool in itertools.product(corpora.items(), RUNNERS):
         if run := results.get(f"{name}/{tool}"):
             size = [f"{run['rows']:,.0f} {kind}", f"{run['seconds']:.1f}", gigabytes(run["peak_bytes"])]
             outcome = [f"{run['kept']:,.0f}", _share(run.get("recall")), _share(quality.get(tool))]
-            yield [LABELS[tool], *size, *outcome, run["runs"]]
+            yield [RUNNERS[tool], *size, *outcome, run["runs"]]
 
 
 def _encoders(results: Results, quality: dict[str, float]) -> Iterator[list[str]]:
