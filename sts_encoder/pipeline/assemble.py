@@ -57,7 +57,7 @@ def build_outcome(
     context: Context,
 ) -> Outcome:
     settings, verifier, ids = context.settings, context.verifier, corpus.ids.take(distinct.rows)
-    leaks = reference and replace(linked.to_kept, b=reference.rows[linked.to_kept.b])
+    leaks = replace(linked.to_kept, b=reference.rows[linked.to_kept.b]) if reference else None
     decisions = decide(distinct.rows, distinct.of_row, linked.links, leaks)
     copies = np.bincount(distinct.of_row + 1)[1:]
     if settings.only_against:

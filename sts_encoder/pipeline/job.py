@@ -93,8 +93,9 @@ class Job:
         return TextColumns.from_flags(self.text_column, self.role, self.clean, self.mask)
 
     def open_corpus(self) -> Corpus:
+        flags: dict[str, Any] = self.text.flags
         return Corpus.open(
-            self.data, **self.text.flags, id_column=self.id_column, row_ids=self.row_ids, options=self.reading
+            self.data, **flags, id_column=self.id_column, row_ids=self.row_ids, options=self.reading
         )
 
     def load_model(self) -> Encoder | None:

@@ -44,7 +44,8 @@ def recluster(
         )
     output = destination.folder(run.location.name, [run.location, *_original_inputs(run), model, verdicts])
     labels = read_verdicts(verdicts, run.text, settings.normaliser, run.verdicts)
-    description = {name: value for name, value in run.summary.items() if name != "state"} | {
+    description: dict[str, Any] = {name: value for name, value in run.summary.items() if name != "state"}
+    description |= {
         "threshold": settings.floor,
         "settings": stored | changes | {"output_format": destination.output_format},
         "output": output.location.label,

@@ -76,9 +76,8 @@ class Replay(CorpusRun):
         is_refused = is_close & ~self.verifier.passes(
             self.context.checker(texts, texts).judge(Matches.of(pairs)).strength
         )
-        return Judged(
-            judged.linked, Borderline(*map(best_pairs, map(pairs.take, (~is_close, is_refused)))), search
-        )
+        borderline = Borderline(best_pairs(pairs.take(~is_close)), best_pairs(pairs.take(is_refused)))
+        return Judged(judged.linked, borderline, search)
 
     def meets_threshold(self, pairs: Pairs) -> np.ndarray:
         return pairs.score.astype(np.float64) >= self.settings.floor

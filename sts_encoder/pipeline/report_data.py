@@ -165,7 +165,8 @@ def _with_verdict(pair: Pair, verdicts: Verdicts, normaliser: int) -> Pair:
 
 
 def _reasons(pairs: set[Pair], outcome: Outcome) -> dict[Pair, Evidence | None]:
-    verifier, found = outcome.verifier, {}
+    verifier = outcome.verifier
+    found: dict[Pair, Evidence | None] = {}
     for in_reference, judge in [(False, verifier), (True, verifier.for_reference())]:
         if own := [pair for pair in pairs if pair.in_reference == in_reference]:
             found |= zip(own, _explain(own, judge), strict=True)

@@ -53,7 +53,7 @@ def render(report: Report) -> str:
         "warnings": _warnings(run.get("warnings") or []),
         "plain_pairs": plain_pairs(lists["weakest"], _PLAIN_PAIRS),
         "limit": limit,
-        "chart": slider and charts.slider_chart(slider),
+        "chart": charts.slider_chart(slider) if slider else None,
         "preview": notes.preview(report),
         "no_apart": notes.no_apart(run),
         "refusals": notes.refusals(run),

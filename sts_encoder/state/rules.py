@@ -25,7 +25,7 @@ def refuse_unsupported(job: Job) -> None:
 def first_rules(job: Job, corpus: Corpus, encoder: Encoder | None) -> Rules:
     flags = vars(with_defaults(job.settings, encoder)) | corpus.text.flags
     flags = {name: list(value) if isinstance(value, tuple) else value for name, value in flags.items()}
-    own = {each.name: flags.pop(each.name) for each in fields(Rules) if each.name in flags}
+    own: dict[str, Any] = {each.name: flags.pop(each.name) for each in fields(Rules) if each.name in flags}
     options = {name: value for name, value in flags.items() if name not in _UNSUPPORTED}
     return Rules(**own, id_column=corpus.id_column or DEFAULT_ID_COLUMN, options=options)
 
@@ -49,7 +49,7 @@ def under_rules(job: Job, manifest: Manifest, place: str) -> Job:
         )
     rules = manifest.rules
     settings = replace(settings_of(rules), exact=job.settings.exact if "exact" in job.given else rules.exact)
-    text = {
+    text: dict[str, Any] = {
         name: tuple(values) for name, values in TextColumns.from_stored(stored_flags(rules)).flags.items()
     }
     return replace(job, settings=settings, id_column=rules.id_column, **text)

@@ -76,13 +76,13 @@ class Courtesies:
         starts = np.cumsum([0, *sizes.values()]).tolist()
         self._data = data
         self.languages = [
-            (range(start, start + size), *(side.split() for side in lines[language].split("|")))
+            (range(start, start + size), [side.split() for side in lines[language].split("|")])
             for start, (language, size) in zip(starts, sizes.items(), strict=False)
             if language in lines
         ]
 
     def triple(self, random: Random) -> Sequence[str]:
-        data, (rows, openings, closings) = self._data, random.choice(self.languages)
+        data, (rows, (openings, closings)) = self._data, random.choice(self.languages)
         row = random.choice(rows)
         others = np.append(data.neighbours[row], random.choice(rows))
         vectors = data.vectors[data.english[np.append(row, others)]].astype(np.float32)

@@ -62,7 +62,7 @@ def grow_vocabulary(old: Vocabulary, languages: Sequence[str], teacher: Teacher,
         for word, form in zip(words, _forms(folded), strict=True)
         if word.language != "en" and word.text not in unwanted and not LONE_KATAKANA.fullmatch(form)
     ]
-    rows, endings = choose_rows(*zip(*foreign, strict=True), english, settings.rows)
+    rows, endings = choose_rows(foreign, english, settings.rows)
     pieces = list(dict.fromkeys([*english, *rows, *endings]))
 
     # Each word's frequency and level of rarity, in the language where it is commonest.

@@ -4,7 +4,7 @@ import json
 import math
 import re
 import unicodedata
-from collections import Counter
+from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -61,19 +61,19 @@ def teacher_words(tokenizer: Any) -> list[Word]:
 
 
 def choose_rows(
-    words: Sequence[Word], forms: Sequence[str], english: dict[str, float], count: int
+    words: Sequence[tuple[Word, str]], english: dict[str, float], count: int
 ) -> tuple[dict[str, Word], list[str]]:
     """The pieces that cover most text, each with its commonest word, and the endings that follow them.
 
-    `forms` are the words as the tokeniser spells them, and `english` holds the pieces that have a row
+    Each word comes with the tokeniser's spelling of it, and `english` holds the pieces that have a row
     already, with their frequency. The inflections of a rarer word share the row of their stem.
     """
     stem = _stemmer()
     leaders: dict[str, Word] = {}
     owners: dict[str, tuple[str, str]] = {}
-    uses: dict[str, float] = Counter()
-    endings: dict[str, float] = Counter()
-    for word, form in zip(words, forms, strict=True):
+    uses: dict[str, float] = defaultdict(float)
+    endings: dict[str, float] = defaultdict(float)
+    for word, form in words:
         # What is commoner in English is a name or a loan, and its English row serves.
         if english.get(form, 0) > word.frequency / 2:
             continue
