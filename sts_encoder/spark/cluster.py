@@ -40,9 +40,8 @@ class Sizing:
         if is_classic(session):
             return cls(session.sparkContext.defaultParallelism, int(rows))
         # A range is cut into as many partitions as the cluster has cores.
-        return cls(
-            session.range(1 << 16).selectExpr("max(spark_partition_id()) + 1").collect()[0][0], int(rows)
-        )
+        parts = session.range(1 << 16).selectExpr("spark_partition_id()").distinct().count()
+        return cls(parts, int(rows))
 
     @property
     def pairs_per_task(self) -> int:
