@@ -96,13 +96,15 @@ def compile_library(sources: dict[str, bytes], variant: str, target: Path) -> No
 
 
 def compile_all(package: Path, folder: Path) -> list[Path]:
-    """Builds every variant of every kernel that `folder` does not hold yet."""
+    """Builds every variant of every kernel into `folder`, but for those that it or the package holds."""
     libraries = []
     for file in sorted(package.glob("*/*.c")):
         kernel = file.relative_to(package).with_suffix("").as_posix()
         sources = read_sources(package, kernel)
         for variant in dict.fromkeys(build_of(kernel, variant) for variant in VARIANTS):
-            target = folder / library_name(kernel, variant, sources)
+            name = library_name(kernel, variant, sources)
+            installed = package / "native" / "lib" / name
+            target = installed if installed.exists() else folder / name
             try:
                 if not target.exists():
                     compile_library(sources, variant, target)
