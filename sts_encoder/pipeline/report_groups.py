@@ -27,9 +27,9 @@ def largest_groups(outcome: Outcome) -> tuple[list[Group], Mapping[int, int]]:
     # `cluster_size` counts the rows that Spark did not collect, but not a keeper that only a state holds.
     sizes[group_of] = np.maximum(sizes[group_of], np.asarray(clusters["cluster_size"].take(rows)))
     by_size = [("size", "descending"), ("keeper", "ascending")]
-    largest = pc.select_k_unstable(
-        pa.table({"size": sizes, "keeper": keepers.dictionary}), MAX_GROUPS, by_size
-    )
+    groups = pa.table({"size": sizes, "keeper": keepers.dictionary})
+    # Arrow 25 cannot select from a table without rows.
+    largest = pc.select_k_unstable(groups, MAX_GROUPS, by_size) if len(groups) else []
     rank = np.full(len(sizes), MAX_GROUPS)
     rank[np.asarray(largest, np.int64)] = np.arange(len(largest))
     shown = np.flatnonzero(rank[group_of] < MAX_GROUPS)
