@@ -16,14 +16,16 @@ import pyarrow.parquet as pq
 
 from benchmarks import harness
 from sts_encoder import Encoder, dedup
-from sts_encoder.evaluation import average_precision, spearman
-from sts_encoder.match.guard import guard_keys
+from sts_encoder.evaluation import Pairs, average_precision, precision_recall, spearman
+from sts_encoder.evaluation.scoring import strengths
+from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
 
 TEACHER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 STSB = {"English": "stsb", **{each: f"stsb-{each}" for each in ("de", "es", "fr", "ru", "zh")}}
 SPEED_TEXTS = 20_000
+THRESHOLDS = (0.68, 0.70, 0.72, 0.74, 0.76, 0.80)
 CASES = Path(__file__).with_name("languages.tsv")
 
 Encode = Callable[[list[str]], np.ndarray]
@@ -72,12 +74,33 @@ def retrieval(table: pa.Table, encode: Encode, norm: int) -> float:
     return pc.mean(pc.equal(table["english"].take(nearest), table["english"])).as_py()
 
 
-def matches(table: pa.Table, encoder: Encoder) -> list[str]:
-    keys = [guard_keys(encoder.guard_form(normalise(table[side]))) for side in "ab"]
-    merged = (encoder.score(table["a"], table["b"]) >= encoder.threshold) & (keys[0] == keys[1])
-    duplicates = table["score"].to_numpy() >= 0.799
-    right = (merged & duplicates).sum()
-    return [f"{merged.sum()}", f"{right / max(merged.sum(), 1):.3f}", f"{right / duplicates.sum():.3f}"]
+def matches(table: pa.Table, encoder: Encoder, threshold: float) -> list[str]:
+    """How many pairs a run merges, with their precision and recall."""
+    pairs = Pairs("", table["a"].combine_chunks(), table["b"].combine_chunks(), table["score"].to_numpy())
+    verifier = Wording(encoder, threshold)
+    merged = verifier.passes(strengths(verifier, pairs, encoder.score(pairs.a, pairs.b), threshold))
+    return [f"{merged.sum()}", *(f"{each:.3f}" for each in precision_recall(merged, pairs.duplicates()))]
+
+
+def thresholds(data: Path, model: str) -> Iterator[list[str]]:
+    """On STS-B's training pairs, from which neither model learned, and on the English dev sets."""
+
+    def read(*names: str) -> pa.Table:
+        tables = [pq.read_table(data / f"{name}.parquet", columns=["a", "b", "score"]) for name in names]
+        return pa.concat_tables(tables, promote_options="permissive")
+
+    english, *translated = (f"pairs-research/{file}" for file in STSB.values())
+    sets = {
+        "English STS-B": read(english),
+        "its five translations": read(*translated),
+        "English dev sets": read(*(f"dev/{name}" for name in ("sick", "qqp", "paws"))),
+    }
+    default, encoder = Encoder.load(), Encoder.load(model)
+    for name, table in sets.items():
+        if name.startswith("English"):
+            yield [name, "english-1", f"{default.threshold}", *matches(table, default, default.threshold)]
+        for threshold in THRESHOLDS:
+            yield [name, model, f"{threshold}", *matches(table, encoder, threshold)]
 
 
 def edits(model: str) -> Iterator[list[str]]:
@@ -108,8 +131,13 @@ def main() -> None:
     parser.add_argument("--peers", nargs="*", default=["english-1", "teacher"])
     parser.add_argument("--pairs", type=int, help="how many pairs of each set to score")
     parser.add_argument("--speed", action="store_true", help="measure texts per CPU second instead")
+    parser.add_argument("--thresholds", action="store_true", help="compare thresholds on dev pairs instead")
     arguments = parser.parse_args()
     data = arguments.data
+    if arguments.thresholds:
+        header = ["pairs", "model", "threshold", "merged", "precision", "recall"]
+        print(harness.markdown_table(header, thresholds(data, arguments.model)))
+        return
     if arguments.speed:
         print(harness.hardware(), end="\n\n")
         print(
@@ -127,7 +155,7 @@ def main() -> None:
         ]
         print(harness.markdown_table([title, *models], rows), end="\n\n", flush=True)
     encoder = Encoder.load(arguments.model)
-    rows = [[name, *matches(table, encoder)] for name, table in sets.items()]
+    rows = [[name, *matches(table, encoder, encoder.threshold)] for name, table in sets.items()]
     print(harness.markdown_table(["set", "merged", "precision", "recall"], rows), end="\n\n")
     print(harness.markdown_table(["kind of edit", "merged by a run"], edits(arguments.model)))
 
