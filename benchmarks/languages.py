@@ -25,7 +25,7 @@ from sts_encoder.text.normalise import normalise
 TEACHER = "sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2"
 STSB = {"English": "stsb", **{each: f"stsb-{each}" for each in ("de", "es", "fr", "ru", "zh")}}
 SPEED_TEXTS = 20_000
-THRESHOLDS = (0.68, 0.70, 0.72, 0.74, 0.76, 0.80)
+THRESHOLDS = (0.72, 0.75, 0.78)
 CASES = Path(__file__).with_name("languages.tsv")
 
 Encode = Callable[[list[str]], np.ndarray]
@@ -105,7 +105,8 @@ def thresholds(data: Path, model: str) -> Iterator[list[str]]:
 
 def edits(model: str) -> Iterator[list[str]]:
     """The model-written cases, each pair in a group of its own."""
-    cases = pyarrow.csv.read_csv(CASES, parse_options=pyarrow.csv.ParseOptions("\t", quote_char=False))
+    tabs = pyarrow.csv.ParseOptions(delimiter="\t", quote_char=False)
+    cases = pyarrow.csv.read_csv(CASES, parse_options=tabs)
     for kind in cases.column_names[2:]:
         rows = {"text": cases["text"].to_pylist() + cases[kind].to_pylist(), "pair": [*range(len(cases))] * 2}
         result = dedup(pa.table(rows), model=model, group_by="pair", quiet=True)

@@ -22,7 +22,7 @@ QUESTIONS = {
     "I lost my credit card": ["Ich habe meine Kreditkarte verloren", "クレジットカードをなくしました"],
     "When does the train leave?": ["¿Cuándo sale el tren?", "Когда отправляется поезд?"],
     "The weather is cold today": ["今天天气很冷", "오늘 날씨가 추워요"],
-    "How do I change my password?": ["Comment changer mon mot de passe ?", "كيف أغير كلمة المرور؟"],
+    "How do I change my password?": ["Comment changer mon mot de passe ?", "Jak zmienić hasło?"],
 }
 
 
