@@ -53,9 +53,9 @@ class Session:
     def dedup(self, name: str, tool: str, corpus: Path) -> None:
         self.record(name, tool, lambda: self.run_dedup(tool, corpus, cores=2))
 
-    def rate(self, name: str, tool: str, measure: str, corpus: Path, cores: int = 2) -> None:
-        command = [sys.executable, "-m", "benchmarks.rates", measure, corpus]
-        self.record(name, tool, lambda: json.loads(harness.run(command, cores=cores).stdout))
+    def rate(self, tool: str, corpus: Path) -> None:
+        command = [sys.executable, "-m", "benchmarks.rates", tool, corpus]
+        self.record("encode", tool, lambda: json.loads(harness.run(command, cores=2).stdout))
 
     def text(self, rows: int) -> Path:
         return harness.text_corpus(self.arguments.data, rows // self.arguments.shrink)
@@ -94,7 +94,7 @@ def startup(session: Session) -> None:
 
 def encode(session: Session) -> None:
     for tool in ("sts", *peers.ENCODERS):
-        session.rate("encode", tool, tool, session.questions())
+        session.rate(tool, session.questions())
 
 
 def questions(session: Session) -> None:
@@ -124,11 +124,7 @@ def cores(session: Session) -> None:
     session.record("cores", "sts", measure)
 
 
-def arithmetic(session: Session) -> None:
-    session.rate("arithmetic", "sts", "arithmetic", session.text(190_000), cores=1)
-
-
-PARTS = {part.__name__: part for part in (startup, encode, questions, scale, cores, arithmetic, million)}
+PARTS = {part.__name__: part for part in (startup, encode, questions, scale, cores, million)}
 
 
 def _time_command(words: list[str]) -> Figures:

@@ -45,12 +45,6 @@ def tables(results: Results, quality: dict[str, float]) -> str:
         sections.append(
             markdown_table([f"stage at {results['whole/sts']['rows']:,.0f} rows", "seconds"], stages)
         )
-    if rates := results.get("arithmetic/sts"):
-        names = {"gemm": "float32 GEMM", "recurrence": "recurrence", "join": "join, as the GEMM it replaces"}
-        shares = [
-            (label, f"{rates[key]:.0f}", f"{rates[key] / rates['gemm']:.0%}") for key, label in names.items()
-        ]
-        sections.append(markdown_table(["on one core", "GFLOP/s", "share of GEMM"], shares))
     return "\n\n".join(sections)
 
 
