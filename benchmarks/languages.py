@@ -15,9 +15,9 @@ import pyarrow.csv
 import pyarrow.parquet as pq
 
 from benchmarks import harness
+from benchmarks.meaning import merged_by
 from sts_encoder import Encoder, dedup
 from sts_encoder.evaluation import Pairs, average_precision, precision_recall, spearman
-from sts_encoder.evaluation.scoring import strengths
 from sts_encoder.match.wording import Wording
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
@@ -77,8 +77,7 @@ def retrieval(table: pa.Table, encode: Encode, norm: int) -> float:
 def matches(table: pa.Table, encoder: Encoder, threshold: float) -> list[str]:
     """How many pairs a run merges, with their precision and recall."""
     pairs = Pairs("", table["a"].combine_chunks(), table["b"].combine_chunks(), table["score"].to_numpy())
-    verifier = Wording(encoder, threshold)
-    merged = verifier.passes(strengths(verifier, pairs, encoder.score(pairs.a, pairs.b), threshold))
+    merged = merged_by(Wording(encoder, threshold), encoder, threshold, pairs)
     return [f"{merged.sum()}", *(f"{each:.3f}" for each in precision_recall(merged, pairs.duplicates()))]
 
 
