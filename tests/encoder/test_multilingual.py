@@ -96,6 +96,12 @@ def test_an_index_finds_a_translation(tmp_path):
         assert [index.search(text)[0].text for text in translations] == [english] * 2
 
 
+@pytest.mark.xfail(strict=True, reason="a limit in docs/languages.md: the term is read word by word")
+def test_the_arabic_term_for_a_password_is_found(multilingual):
+    scores = multilingual.score(list(QUESTIONS), ["كيف أغير كلمة المرور؟"] * len(QUESTIONS))
+    assert list(QUESTIONS)[scores.argmax()] == "How do I change my password?"
+
+
 def test_the_english_model_points_to_it_with_the_share_of_rows(encoder, multilingual):
     texts = normalise(pa.array([*PARCELS[:3], "Where is my parcel?"]))
     warning = encoder.language_warning(texts)
