@@ -1,6 +1,7 @@
 """Runs a stored gated BiGRU through the C kernel, without torch."""
 
 import threading
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -9,18 +10,16 @@ from sts_encoder.encoder.folder import StoredModel
 from sts_encoder.encoder.shape import stored_table, unpack
 from sts_encoder.encoder.tokeniser import Tokeniser, Tokens
 from sts_encoder.native import Kernel, variant
+from sts_encoder.native.layers import aligned, pack_layer
 from sts_encoder.text.normalise import hash_texts
 
-# These match native/linear.h.
-PANEL = 16
-INPUT_PEAK = 8191
 # A distinct word takes 3.5 kB. An ordinary batch holds fewer than these.
 MOST_WORDS = 24_000
 WINDOW_TOKENS = 8192
 # The commonest words, whose rows are kept from batch to batch.
 KEPT_WORDS = 32_768
 
-_kernel = Kernel("encoder/gru")
+KERNELS = {16: Kernel("encoder/gru"), 8: Kernel("encoder/gru8")}
 
 
 class FastNetwork:
@@ -28,14 +27,15 @@ class FastNetwork:
         shape, vocabulary = unpack(stored)
         self.dimensions = shape.dimensions
         self.tokeniser = Tokeniser(vocabulary, shape.spelling)
-        tensors = stored.tensors
+        self._kernel = KERNELS[shape.bits]
+        tensors, pack = stored.tensors, partial(pack_layer, bits=shape.bits)
         recurrences = [
-            pack_layer(np.concatenate([weight, gates]), np.pad(bias, (0, shape.gates)))
+            pack(np.concatenate([weight, gates]), np.pad(bias, (0, shape.gates)))
             for weight, bias, gates in zip(
                 tensors["recurrent_weight"], tensors["recurrent_bias"], tensors["gate_weight"], strict=True
             )
         ]
-        self._struct = _kernel.struct(
+        self._struct = self._kernel.struct(
             "Network",
             **{k: getattr(shape, k) for k in ("meaning", "spelling", "input", "hidden", "gates", "head")},
             table=stored_table(stored),
@@ -44,15 +44,15 @@ class FastNetwork:
                 for k in ("row_scales", "kind_vectors", "kind_gains")
             },
             **{
-                k: pack_layer(tensors[f"{k}.weight"], tensors[f"{k}.bias"])
+                k: pack(tensors[f"{k}.weight"], tensors[f"{k}.bias"])
                 for k in ("project", "head_in", "head_out")
             },
             recur=recurrences,
-            order=pack_layer(tensors["order.weight"], np.zeros(shape.meaning)),
+            order=pack(tensors["order.weight"], np.zeros(shape.meaning)),
             scales=np.array(shape.scales, np.float32),
         )
         self._shape = shape
-        self._row_bytes = 4 * _kernel.word_row_size(self._struct)
+        self._row_bytes = 4 * self._kernel.word_row_size(self._struct)
         self._kept: dict[str, tuple[np.ndarray, np.ndarray]] = {}  # by build: the rows, and which are filled
         self._threads = threading.local()
 
@@ -69,7 +69,7 @@ class FastNetwork:
 
     def run(self, tokens: Tokens, text_hashes: np.ndarray) -> np.ndarray:
         vectors = np.empty((len(text_hashes), self.dimensions), np.float16)
-        _kernel.encode(self._struct, *self._arguments(tokens, text_hashes), vectors)
+        self._kernel.encode(self._struct, *self._arguments(tokens, text_hashes), vectors)
         return vectors
 
     def _run_in_windows(self, tokens: Tokens, text_hash: np.ndarray) -> np.ndarray:
@@ -81,7 +81,9 @@ class FastNetwork:
 
         def add(start: int, forward: np.ndarray, backward: np.ndarray | None, out: np.ndarray | None) -> None:
             window = self._arguments(tokens.window(start, WINDOW_TOKENS), text_hash)
-            _kernel.encode_window(self._struct, *window, len(tokens.indices), forward, backward, sums, out)
+            self._kernel.encode_window(
+                self._struct, *window, len(tokens.indices), forward, backward, sums, out
+            )
 
         for number, start in enumerate(starts):
             forward[number + 1] = forward[number]
@@ -91,8 +93,8 @@ class FastNetwork:
         return vector
 
     def _arguments(self, tokens: Tokens, text_hashes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The batch as gru.c takes it, and its scratch."""
-        struct = _kernel.struct(
+        """The batch as gru.h takes it, and its scratch."""
+        struct = self._kernel.struct(
             "Batch",
             text_count=len(text_hashes),
             words=self._embed(tokens.words),
@@ -102,12 +104,12 @@ class FastNetwork:
             token_offsets=tokens.offsets,
             longest_first=np.argsort(-np.diff(tokens.offsets), kind="stable"),
         )
-        return struct, self._buffer("scratch", 4 * _kernel.scratch_size(self._struct, struct))
+        return struct, self._buffer("scratch", 4 * self._kernel.scratch_size(self._struct, struct))
 
     def _embed(self, words: pa.Array) -> np.ndarray:
         """The address of each word's row, which holds until this thread's next call."""
         if (build := variant()) not in self._kept:
-            empty = _aligned(KEPT_WORDS * self._row_bytes), np.zeros(KEPT_WORDS + 1, bool)
+            empty = aligned(KEPT_WORDS * self._row_bytes), np.zeros(KEPT_WORDS + 1, bool)
             self._kept.setdefault(build, empty)
         kept, is_filled = self._kept[build]
         ranks = self.tokeniser.ranks(words)
@@ -120,10 +122,10 @@ class FastNetwork:
         )
         new = np.flatnonzero(~is_filled[ranks])
         kinds, pieces, offsets, spellings = self.tokeniser.describe(words.take(new))
-        described = _kernel.struct(
+        described = self._kernel.struct(
             "Words", count=len(new), kinds=kinds, pieces=pieces, piece_offsets=offsets, spellings=spellings
         )
-        _kernel.embed(self._struct, described, rows[new])
+        self._kernel.embed(self._struct, described, rows[new])
         is_filled[ranks[~is_rare]] = True
         return rows
 
@@ -131,26 +133,5 @@ class FastNetwork:
         """Each thread keeps its buffers: touching fresh pages costs as much as the recurrence."""
         buffers: dict[str, np.ndarray] = vars(self._threads)
         if name not in buffers or len(buffers[name]) < size:
-            buffers[name] = _aligned(size + size // 4)
+            buffers[name] = aligned(size + size // 4)
         return buffers[name]
-
-
-def pack_layer(weight: np.ndarray, bias: np.ndarray) -> np.ndarray:
-    """A linear layer as the `Panel`s of native/linear.h, with the finest weights that cannot overflow."""
-    sizes, depth = np.abs(weight, dtype=np.float64), weight.shape[1]
-    largest_sum = 2**31 // INPUT_PEAK - depth
-    scales = np.maximum(sizes.max(axis=1) / 32767, sizes.sum(axis=1) / largest_sum).clip(1e-30)
-    pairs = (
-        np.rint(weight / scales[:, None]).astype(np.int16).reshape(-1, PANEL, depth // 2, 2).swapaxes(1, 2)
-    )
-    parts = [bias.astype(np.float32), scales.astype(np.float32), np.ascontiguousarray(pairs)]
-    panels = np.hstack([part.reshape(len(pairs), -1).view(np.uint8) for part in parts])
-    layer = _aligned(panels.size)
-    layer[:] = panels.ravel()
-    return layer
-
-
-def _aligned(size: int) -> np.ndarray:
-    """Bytes that start on a cache line."""
-    room = np.empty(size + 64, np.uint8)
-    return room[-room.ctypes.data % 64 :][:size]

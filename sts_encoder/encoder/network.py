@@ -1,4 +1,4 @@
-"""The gated BiGRU in torch: what training tunes, and the reference for gru.c."""
+"""The gated BiGRU in torch: what training tunes, and the reference for gru.h."""
 
 from pathlib import Path
 from typing import Any, NamedTuple, Self

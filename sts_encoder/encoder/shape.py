@@ -36,8 +36,12 @@ class Shape:
     """Shrinks the spelling block of a text without telling words, which meaning should then decide."""
     signature: float = 0.004
     """Mean L1 that a hash of the whole text adds, so that only the same text scores 1."""
+    bits: int = 16
+    """Of the numbers that the kernel multiplies: 16 or 8."""
 
     def __post_init__(self) -> None:
+        if self.bits not in (8, 16):
+            raise InputError(f"bits must be 8 or 16, not {self.bits}")
         sizes = (self.meaning, self.spelling, self.syntax, self.hidden, self.gates, self.head)
         if any(size < 16 or size % 16 for size in sizes):
             raise InputError(f"the network's sizes must be positive multiples of 16, not {sizes}")
@@ -91,6 +95,9 @@ def pack(shape: Shape, vocabulary: Vocabulary, weights: dict[str, np.ndarray]) -
     """
     table, scales = (_to_nibbles if vocabulary.readings else _to_bytes)(weights["table"])
     config = asdict(shape)
+    if shape.bits == 16:
+        # Unnamed, so that the first release opens the model too.
+        del config["bits"]
     tensors = weights | {"table": table, "row_scales": scales, "lexicon_kinds": vocabulary.lexicon_kinds}
     lists = {
         "pieces": vocabulary.pieces,

@@ -11,11 +11,11 @@ import numpy as np
 import safetensors.numpy
 
 from sts_encoder.encoder import Encoder
-from sts_encoder.encoder.fast import pack_layer
 from sts_encoder.encoder.folder import MANIFEST, WEIGHTS, read_model
 from sts_encoder.encoder.tokeniser import Tokeniser, Vocabulary
 from sts_encoder.errors import InputError
 from sts_encoder.match.judge_words import SPELLING, Glossary, Reading, kernel
+from sts_encoder.native.layers import pack_layer
 
 ARCHITECTURE = "alignment-judge"
 LAYERS = ("compare", "context", "combine", "decide")

@@ -26,14 +26,18 @@ class Variant(NamedTuple):
     base: str = "portable"
 
 
+_GRUS = ("encoder/gru", "encoder/gru8")
 _AVX2 = ("-mavx2", "-mfma", "-mf16c")
 _AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx512vnni")
 X86_VARIANTS = {
     "avx2": Variant(_AVX2),
-    "avxvnni": Variant((*_AVX2, "-mavxvnni"), ("encoder/gru",), "avx2"),
-    "avx512": Variant(_AVX512, ("encoder/gru", "neighbours/route", "neighbours/scan"), "avx2"),
+    "avxvnni": Variant((*_AVX2, "-mavxvnni"), _GRUS, "avx2"),
+    "avx512": Variant(_AVX512, (*_GRUS, "neighbours/route", "neighbours/scan"), "avx2"),
 }
-ARM_VARIANTS = {"neon": Variant(("-DUSE_NEON",), ("encoder/gru",))}
+ARM_VARIANTS = {
+    "neon": Variant(("-DUSE_NEON",), ("encoder/gru",)),
+    "dotprod": Variant(("-DUSE_NEON", "-march=armv8.2-a+dotprod"), ("encoder/gru8",), "neon"),
+}
 _BY_MACHINE = {"x86_64": X86_VARIANTS, "amd64": X86_VARIANTS, "aarch64": ARM_VARIANTS, "arm64": ARM_VARIANTS}
 VARIANTS = {"portable": Variant(), **_BY_MACHINE.get(platform.machine().lower(), {})}  # slowest first
 
@@ -59,7 +63,7 @@ def flags(variant: str) -> list[str]:
 def build_of(kernel: str, variant: str) -> str:
     """The variant whose library serves this kernel."""
     _, kernels, base = VARIANTS[variant]
-    return base if kernels and kernel not in kernels else variant
+    return build_of(kernel, base) if kernels and kernel not in kernels else variant
 
 
 def read_sources(package: Traversable, kernel: str) -> dict[str, bytes]:

@@ -27,4 +27,15 @@ int64_t has_avx512(void) { return has(ZMM, 0, 0, AVX512_F_DQ_BW_VL, AVX512_VNNI)
 #else
 /* Every 64-bit ARM processor has it. */
 int64_t has_neon(void) { return 1; }
+
+#if defined(__linux__) && defined(__aarch64__)
+#include <sys/auxv.h>
+
+enum { DOT_PRODUCTS = 1 << 20 };
+int64_t has_dotprod(void) { return !!(getauxval(AT_HWCAP) & DOT_PRODUCTS); }
+#elif defined(__APPLE__)
+int64_t has_dotprod(void) { return 1; }
+#else
+int64_t has_dotprod(void) { return 0; }
+#endif
 #endif

@@ -1,27 +1,43 @@
-/* A linear layer in 16-bit fixed point: twice the multiplications per cycle of float32, and sums
-   that are exact, so no order of work changes a result. `pack_layer` in fast.py lays the weights out. */
+/* A linear layer in fixed point, of 16 bits or of EIGHT_BITS: more multiplications per cycle than float32, and
+   sums that are exact, so no order of work changes a result. `pack_layer` in layers.py lays the weights out. */
 #pragma once
+#ifdef EIGHT_BITS
+#include "bytes.h"
+typedef int8_t fixed_point;
+enum { INPUT_PEAK = 127 };
+#define store_fixed store_bytes
+#define add_products add_quad_products
+#else
 #include "simd.h"
+typedef int16_t fixed_point;
+enum { INPUT_PEAK = 8191 };
+#define store_fixed store_shorts
+#define add_products add_pair_products
+#endif
 
-enum { PANEL = 16, INPUT_PEAK = 8191 };
+/* A 32-bit lane holds PER_LANE inputs. */
+enum { PANEL = 16, PER_LANE = 4 / sizeof(fixed_point) };
 /* A tile's sums stay in registers, of which AVX-512 has twice as many. */
 enum { TILE_ROWS = 6, TILE_VECTORS = LANES == 16 ? 4 : 2 };
 
 /* PANEL columns of the layer. Weights are scaled so that no sum can overflow 32 bits. */
 typedef struct {
     float bias[PANEL], scale[PANEL];
-    int16_t weights[]; /* for each pair of inputs, for each column, two weights */
+#ifdef EIGHT_BITS
+    int32_t totals[PANEL]; /* of each column's weights */
+#endif
+    fixed_point weights[]; /* for each lane of inputs, for each column, PER_LANE weights */
 } Panel;
 
 /* Rows of input. `steps[r]` is the value of one unit in row r. */
 typedef struct {
-    int16_t *values;
+    fixed_point *values;
     float *steps;
 } Fixed;
 
 static inline void fix_row(const float *row, int64_t size, float peak, Fixed fixed, int64_t r) {
     fixed.steps[r] = peak / INPUT_PEAK;
-    for (int64_t i = 0; i < size; i += LANES) store_shorts(fixed.values + r * size + i, VEC(row + i) * (INPUT_PEAK / peak));
+    for (int64_t i = 0; i < size; i += LANES) store_fixed(fixed.values + r * size + i, VEC(row + i) * (INPUT_PEAK / peak));
 }
 
 static inline void fix_rows(const float *rows, int64_t count, int64_t stride, int64_t size, Fixed fixed) {
@@ -35,7 +51,7 @@ static inline void fix_rows(const float *rows, int64_t count, int64_t stride, in
 }
 
 static inline const Panel *panel_of(const void *layer, int64_t depth, int64_t column) {
-    return (const Panel *)((const char *)layer + column / PANEL * (sizeof(Panel) + depth * PANEL * sizeof(int16_t)));
+    return (const Panel *)((const char *)layer + column / PANEL * (sizeof(Panel) + depth * PANEL * sizeof(fixed_point)));
 }
 
 /* Rows that are needed next. Fetched a line at a time between the products, they hold nothing up. */
@@ -51,19 +67,19 @@ static inline void fetch_next_line(Ahead *ahead) {
 }
 
 /* `layer` starts at the panel of `column`, which is less than PANEL. */
-static inline __attribute__((always_inline)) void tile(const int rows, const int vectors, const int16_t *in,
+static inline __attribute__((always_inline)) void tile(const int rows, const int vectors, const fixed_point *in,
                                                        const float *steps, int64_t depth, const void *layer,
                                                        int column, float *out, int64_t out_stride, Ahead *ahead) {
     vec_int sums[TILE_ROWS][TILE_VECTORS] = {0};
-    for (int64_t k = 0; k < depth; k += 2) {
-        if (ahead && k % (64 / LANES) == 0) fetch_next_line(ahead);
+    for (int64_t k = 0; k < depth; k += PER_LANE) {
+        if (ahead && k % (32 * PER_LANE / LANES) == 0) fetch_next_line(ahead);
 #pragma GCC unroll 6
         for (int r = 0; r < rows; r++)
 #pragma GCC unroll 4
             for (int v = 0; v < vectors; v++) {
-                const int16_t *weights = panel_of(layer, depth, v * LANES)->weights + k * PANEL;
-                weights += 2 * (column + v * LANES % PANEL);
-                sums[r][v] = add_pair_products(sums[r][v], splat_pair(in + r * depth + k), weights);
+                const fixed_point *weights = panel_of(layer, depth, v * LANES)->weights + k * PANEL;
+                weights += PER_LANE * (column + v * LANES % PANEL);
+                sums[r][v] = add_products(sums[r][v], splat_lane(in + r * depth + k), weights);
             }
     }
 #pragma GCC unroll 6
@@ -72,6 +88,9 @@ static inline __attribute__((always_inline)) void tile(const int rows, const int
         for (int v = 0; v < vectors; v++) {
             const Panel *panel = panel_of(layer, depth, v * LANES);
             int at = column + v * LANES % PANEL;
+#ifdef EIGHT_BITS
+            sums[r][v] -= VEC_INT(panel->totals + at) * BYTE_OFFSET;
+#endif
             VEC(out + r * out_stride + v * LANES) = multiply_add(
                 __builtin_convertvector(sums[r][v], vec), VEC(panel->scale + at) * steps[r], VEC(panel->bias + at));
         }

@@ -1,5 +1,6 @@
 /* Vectors as wide as the build allows, and the few operations that C lacks for them.
-   Every build but the portable one fuses `multiply_add`, and those all give the same bits. */
+   Every build but the portable one fuses `multiply_add`, and those all give the same bits. With EIGHT_BITS
+   none fuses it, so the portable one gives the same bits too. */
 #pragma once
 #include <math.h>
 #include <stdint.h>
@@ -28,7 +29,7 @@ typedef int32_t vec_int __attribute__((vector_size(4 * LANES), aligned(2), may_a
 /* `add_pair_products` takes two int16 values in each lane of `a`, and as many at `b`. */
 #ifdef __AVX512F__
 static inline vec splat(float x) { return _mm512_set1_ps(x); }
-static inline vec multiply_add(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
+static inline vec fuse(vec a, vec b, vec c) { return _mm512_fmadd_ps(a, b, c); }
 static inline vec vec_min(vec a, vec b) { return _mm512_min_ps(a, b); }
 static inline vec vec_max(vec a, vec b) { return _mm512_max_ps(a, b); }
 static inline vec load_bytes(const int8_t *bytes) {
@@ -50,7 +51,7 @@ static inline vec_int add_pair_products(vec_int sums, vec_int a, const int16_t *
 }
 #elif defined(__AVX2__)
 static inline vec splat(float x) { return _mm256_set1_ps(x); }
-static inline vec multiply_add(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
+static inline vec fuse(vec a, vec b, vec c) { return _mm256_fmadd_ps(a, b, c); }
 static inline vec vec_min(vec a, vec b) { return _mm256_min_ps(a, b); }
 static inline vec vec_max(vec a, vec b) { return _mm256_max_ps(a, b); }
 static inline vec load_bytes(const int8_t *bytes) {
@@ -79,7 +80,7 @@ static inline vec_int add_pair_products(vec_int sums, vec_int a, const int16_t *
 }
 #elif defined(USE_NEON)
 static inline vec splat(float x) { return vdupq_n_f32(x); }
-static inline vec multiply_add(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+static inline vec fuse(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
 static inline vec vec_min(vec a, vec b) { return vminq_f32(a, b); }
 static inline vec vec_max(vec a, vec b) { return vmaxq_f32(a, b); }
 static inline void store_halves(uint16_t *out, vec x) { vst1_u16(out, vreinterpret_u16_f16(vcvt_f16_f32(x))); }
@@ -97,7 +98,6 @@ static inline vec_int add_pair_products(vec_int sums, vec_int a, const int16_t *
 }
 #else
 static inline vec splat(float x) { return (vec){x, x, x, x}; }
-static inline vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 static inline vec choose(vec_int m, vec a, vec b) { return (vec)((m & (vec_int)a) | (~m & (vec_int)b)); }
 static inline vec vec_min(vec a, vec b) { return choose(a < b, a, b); }
 static inline vec vec_max(vec a, vec b) { return choose(a > b, a, b); }
@@ -132,13 +132,19 @@ static inline void store_halves(uint16_t *out, vec x) {
 }
 #endif
 
-/* A float sum depends on its order, so the fusing builds keep eight partial sums, whatever their width. */
-#if defined(__AVX2__) || defined(USE_NEON)
-#define PARTIAL_SUMS 8
+#if (defined(__AVX2__) || defined(USE_NEON)) && !defined(EIGHT_BITS)
+static inline vec multiply_add(vec a, vec b, vec c) { return fuse(a, b, c); }
 static inline float fused(float a, float b, float c) { return fmaf(a, b, c); }
 #else
-#define PARTIAL_SUMS 4
+static inline vec multiply_add(vec a, vec b, vec c) { return a * b + c; }
 static inline float fused(float a, float b, float c) { return a * b + c; }
+#endif
+
+/* A float sum depends on its order, so builds that must agree keep eight partial sums, whatever their width. */
+#if defined(__AVX2__) || defined(USE_NEON) || defined(EIGHT_BITS)
+#define PARTIAL_SUMS 8
+#else
+#define PARTIAL_SUMS 4
 #endif
 
 static inline float add_squares(float sum, const float *x, int64_t size) {
@@ -150,18 +156,28 @@ static inline float add_squares(float sum, const float *x, int64_t size) {
     return sum;
 }
 
-static inline vec_int splat_pair(const int16_t *pair) {
-    int32_t both;
-    memcpy(&both, pair, sizeof both);
-    return (vec_int){0} + both;
+static inline vec_int splat_lane(const void *lane) {
+    int32_t bits;
+    memcpy(&bits, lane, sizeof bits);
+    return (vec_int){0} + bits;
 }
 
-/* Lambert's continued fraction, cut where it reaches 1. The error stays under 1e-4. */
+/* Lambert's continued fraction, cut where it reaches 1. */
+#ifdef EIGHT_BITS
+/* The error stays under 1.4e-3, a fifth of a byte's step. */
+static inline vec vec_tanh(vec x) {
+    x = vec_min(vec_max(x, splat(-3.64f)), splat(3.64f));
+    vec s = x * x;
+    return x * ((s + 105) * s + 945) / ((s * 15 + 420) * s + 945);
+}
+#else
+/* The error stays under 1e-4. */
 static inline vec vec_tanh(vec x) {
     x = vec_min(vec_max(x, splat(-4.97f)), splat(4.97f));
     vec s = x * x, above = multiply_add(s + 378, s, splat(17325));
     vec below = multiply_add(multiply_add(s, splat(28), splat(3150)), s, splat(62370));
     return x * multiply_add(above, s, splat(135135)) / multiply_add(below, s, splat(135135));
 }
+#endif
 
 static inline vec vec_sigmoid(vec x) { return multiply_add(vec_tanh(x * 0.5f), splat(0.5f), splat(0.5f)); }

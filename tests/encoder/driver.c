@@ -1,4 +1,4 @@
-/* Runs gru.c where there is no Python. Standard input is a memory image from test_builds.py: its size, how
+/* Runs gru.h where there is no Python. Standard input is a memory image from test_builds.py: its size, how
    many pointers it holds and where they are, then the image, which starts with the arguments. */
 #include <stdio.h>
 

@@ -1,8 +1,9 @@
-"""Every build that fuses its multiplications gives the same vectors, to the bit."""
+"""All builds give the same vectors, to the bit: in 16 bits, all that fuse their multiplications."""
 
 import platform
 import shutil
 import subprocess
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 
@@ -12,6 +13,9 @@ import pytest
 
 from sts_encoder import Encoder
 from sts_encoder.encoder import fast
+from sts_encoder.encoder.folder import read_model
+from sts_encoder.encoder.network import GatedBiGru
+from sts_encoder.encoder.shipped import model_folder
 from sts_encoder.native import Kernel, compiler, kernel
 from sts_encoder.native.kernel import Struct, runnable_variants
 from sts_encoder.text.normalise import hash_texts, normalise
@@ -42,18 +46,35 @@ def memory_image(*structs):
 
 
 def encode_by_driver(encoder, folder, build, emulator=(), edit=lambda source: source):
-    for name, source in compiler.read_sources(resources.files("sts_encoder"), "encoder/gru").items():
+    network, texts = encoder._network, normalise(pa.array(TEXTS))
+    stem = "encoder/gru8" if network._shape.bits == 8 else "encoder/gru"
+    for name, source in compiler.read_sources(resources.files("sts_encoder"), stem).items():
         (folder / name).write_bytes(edit(source))
     flags = [flag for flag in compiler.COMMON_FLAGS if flag != "-shared"]
     driver = Path(__file__).with_name("driver.c")
     subprocess.run([*build, *flags, "-I.", driver, "-o", "driver", "-lm"], cwd=folder, check=True)
-    network, texts = encoder._network, normalise(pa.array(TEXTS))
     batch = network.tokeniser(texts)
     described = {name: getattr(batch, name) for name in ("kinds", "pieces", "piece_offsets", "spellings")}
-    words = Kernel("encoder/gru").struct("Words", count=len(batch.kinds), **described)
+    words = Kernel(stem).struct("Words", count=len(batch.kinds), **described)
     image = memory_image(network._struct, words, network._arguments(batch.tokens, hash_texts(texts))[0])
     done = subprocess.run([*emulator, folder / "driver"], input=image, stdout=subprocess.PIPE, check=True)
     return np.frombuffer(done.stdout, np.float16).reshape(len(TEXTS), -1)
+
+
+def encode_on_arm(encoder, folder, variant):
+    if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
+        pytest.skip("needs aarch64-linux-gnu-gcc and qemu-aarch64")
+    flags = (compiler.VARIANTS | compiler.ARM_VARIANTS)[variant].flags
+    return encode_by_driver(encoder, folder, ["aarch64-linux-gnu-gcc", "-static", *flags], ["qemu-aarch64"])
+
+
+@pytest.fixture(scope="module")
+def eight_bits(tmp_path_factory):
+    network = GatedBiGru.from_stored(read_model(model_folder("english-1")))
+    network.shape = replace(network.shape, bits=8)
+    folder = tmp_path_factory.mktemp("models") / "eight-bits"
+    network.save(folder, 0.72, {})
+    return Encoder.load(folder)
 
 
 @pytest.fixture
@@ -76,10 +97,30 @@ def test_the_portable_build_stays_within_its_bound(encoder, expected, monkeypatc
 
 
 def test_neon_gives_the_same_vectors(encoder, expected, tmp_path):
-    if not (shutil.which("aarch64-linux-gnu-gcc") and shutil.which("qemu-aarch64")):
-        pytest.skip("needs aarch64-linux-gnu-gcc and qemu-aarch64")
-    build = ["aarch64-linux-gnu-gcc", "-static", *compiler.ARM_VARIANTS["neon"].flags]
-    np.testing.assert_array_equal(encode_by_driver(encoder, tmp_path, build, ["qemu-aarch64"]), expected)
+    np.testing.assert_array_equal(encode_on_arm(encoder, tmp_path, "neon"), expected)
+
+
+def test_eight_bits_stay_near_sixteen(encoder, eight_bits):
+    gaps = np.abs(eight_bits.encode(TEXTS) - encoder.encode(TEXTS)).sum(axis=1)
+    assert 0 < gaps.mean() < 0.025 and gaps.max() < 0.1
+
+
+@pytest.mark.parametrize("variant", FUSING)
+def test_in_eight_bits_every_build_gives_the_portable_one_s_vectors(eight_bits, variant, monkeypatch):
+    monkeypatch.setenv("STS_KERNEL", "portable")
+    expected = eight_bits.encode(TEXTS)
+    monkeypatch.setenv("STS_KERNEL", variant)
+    np.testing.assert_array_equal(eight_bits.encode(TEXTS), expected)
+
+
+@pytest.mark.parametrize("variant", ["portable", "dotprod"])
+def test_in_eight_bits_arm_gives_the_same_vectors(eight_bits, variant, tmp_path):
+    np.testing.assert_array_equal(encode_on_arm(eight_bits, tmp_path, variant), eight_bits.encode(TEXTS))
+
+
+def test_in_eight_bits_a_vector_is_the_same_in_any_batch(eight_bits):
+    alone = [eight_bits.encode([text])[0] for text in TEXTS]
+    np.testing.assert_array_equal(alone, eight_bits.encode(TEXTS))
 
 
 def test_avx_vnni_gives_the_same_vectors_in_the_encoding_of_avx_512(encoder, expected, tmp_path):
@@ -99,7 +140,7 @@ def test_kept_words_change_no_vector(encoder, monkeypatch):
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux")
 def test_the_builds_that_run_are_those_that_the_system_lists():
     features = set(Path("/proc/cpuinfo").read_text().split())
-    needs = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimd"}
+    needs = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimd", "dotprod": "asimddp"}
     assert [name for name, feature in needs.items() if feature in features] == FUSING
 
 

@@ -127,8 +127,12 @@ def test_a_struct_checks_its_fields_and_keeps_its_arrays_alive():
 @pytest.mark.parametrize("file", sorted(PACKAGE.glob("*/*.c")), ids=lambda file: file.stem)
 def test_every_exported_function_has_a_prototype_that_can_be_checked(file):
     kernel = file.relative_to(PACKAGE).with_suffix("").as_posix()
-    declarations = Declarations(kernel, compiler.read_sources(PACKAGE, kernel).values())
-    exported = re.findall(r"^(?!static|typedef|__)\w[\w ]* \**(\w+)\(", file.read_text(), re.MULTILINE)
+    sources = compiler.read_sources(PACKAGE, kernel)
+    declarations = Declarations(kernel, sources.values())
+    # A kernel that is built in two ways keeps its functions in a header.
+    included = re.findall(r'#include "(.+)"', file.read_text())
+    text = b"".join(sources[name] for name in ["kernel.c", *included]).decode()
+    exported = re.findall(r"^(?!static|typedef|__)\w[\w ]* \**(\w+)\(", text, re.MULTILINE)
     assert exported
     for function in exported:
         declarations.parameters(function)
