@@ -12,6 +12,12 @@ assert compiler.find_compiler() is None, "a compiler is within reach"
 built = compiler.compile_all(package, package / "native" / "lib")  # fails if a plain kernel is missing
 assert {path.name.split("-")[-2] for path in built} == set(compiler.VARIANTS), "a variant is missing"
 features = set(Path("/proc/cpuinfo").read_text().split())
-needs = {"avx512": "avx512_vnni", "avxvnni": "avx_vnni", "avx2": "avx2", "dotprod": "asimddp", "neon": "asimd"}
+needs = {
+    "avx512": "avx512_vnni",
+    "avxvnni": "avx_vnni",
+    "avx2": "avx2",
+    "dotprod": "asimddp",
+    "neon": "asimd",
+}
 fastest = next((name for name, feature in needs.items() if feature in features), "portable")
 assert variant() == fastest, f"uses the {variant()} kernels"

@@ -140,7 +140,13 @@ def test_kept_words_change_no_vector(encoder, monkeypatch):
 @pytest.mark.skipif(not Path("/proc/cpuinfo").exists(), reason="needs Linux")
 def test_the_builds_that_run_are_those_that_the_system_lists():
     features = set(Path("/proc/cpuinfo").read_text().split())
-    needs = {"avx2": "avx2", "avxvnni": "avx_vnni", "avx512": "avx512_vnni", "neon": "asimd", "dotprod": "asimddp"}
+    needs = {
+        "avx2": "avx2",
+        "avxvnni": "avx_vnni",
+        "avx512": "avx512_vnni",
+        "neon": "asimd",
+        "dotprod": "asimddp",
+    }
     assert [name for name, feature in needs.items() if feature in features] == FUSING
 
 

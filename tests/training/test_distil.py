@@ -19,7 +19,8 @@ from sts_encoder.evaluation import spearman
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import normalise
 from sts_encoder.training import checkpoint
-from sts_encoder.training.distil import loop
+from sts_encoder.training.distil import loop, variants
+from sts_encoder.training.distil.lessons import prepare_lessons
 from sts_encoder.training.distil.settings import Editing
 from sts_encoder.training.multilingual import phrases, student, words
 from sts_encoder.training.teacher import Teacher
@@ -221,3 +222,49 @@ def test_the_multilingual_recipe_learns_translations(teacher, tmp_path, monkeypa
     nearest = np.abs(model.encode(german)[:, None] - model.encode(english)).sum(axis=2).argmin(axis=1)
     assert np.mean(nearest == np.arange(36)) > 0.8
     assert model.score(["zwei Autos"], ["2 Autos"]) > 0.99
+
+
+def test_training_from_a_base_starts_where_the_base_stopped(train, teacher):
+    first = train("first", 100)
+    onward, afresh = train("onward", 2, 'base = "first"'), train("afresh", 2)
+    others = Random(1).sample(ENGLISH, len(ENGLISH))
+    errors = [
+        np.abs(model.score(ENGLISH, others) - first.score(ENGLISH, others)).mean()
+        for model in (onward, afresh)
+    ]
+    assert errors[0] < errors[1] / 2
+
+
+def test_a_base_of_other_sizes_is_refused(train):
+    with pytest.raises(InputError, match="must keep the sizes of the base model"):
+        train("model", 1, 'base = "english-1"')
+
+
+def test_graded_pairs_and_variants_are_learned_from(train, tmp_path):
+    # The labels follow the last word alone, which the teacher does not know.
+    random = Random(0)
+    pairs = [(random.choice(ENGLISH), random.choice(ENGLISH)) for _ in range(400)]
+    a, b, labels = *zip(*pairs, strict=True), [float(x.split()[-1] == y.split()[-1]) for x, y in pairs]
+    pq.write_table(pa.table({"a": a, "b": b, "score": labels}), "data/graded.parquet")
+    pq.write_table(pa.table({"text": [f"now {text}" for text in ENGLISH]}), "data/texts.parquet")
+    plain = train("plain", 40)
+    recipe = (tmp_path / "recipe.toml").read_text()
+    graded = '"graded.parquet", use = "graded", per_step = 32, weight = 3'
+    (tmp_path / "recipe.toml").write_text(
+        recipe.replace('"pairs.csv", use = "duplicates", per_step = 4, weight = 0.01', graded)
+        + "variants = { texts = 20, imitation = { groups_per_step = 4 } }"
+    )
+    result = run("train", "--config", "recipe.toml", "--data", "data", "--output", "graded")
+    assert "variants" in result.stderr
+    assert spearman(Encoder.load("graded").score(a, b), labels) > spearman(plain.score(a, b), labels) + 0.1
+
+
+def test_a_variant_is_grouped_with_its_own_family(teacher):
+    texts, model = [f"now {text} again" for text in ENGLISH], Teacher(str(teacher))
+    lessons = prepare_lessons(texts, np.ones(len(texts), int), model, Progress())
+    varied = variants.with_variants(lessons, 10, model, Progress())
+    size = variants.FAMILY + 1
+    assert len(varied.texts) == len(varied.vectors) == 10 * size
+    for row, others in enumerate(varied.neighbours):
+        assert sorted([row, *others]) == list(range(row - row % size, row - row % size + size))
+        assert (varied.texts[row] == varied.texts[row - row % size]) == (row % size == 0)

@@ -95,6 +95,26 @@ def prefer(triple: Triples, count: int, weight: float) -> Objective:
 def follow_labels(pairs: Pairs, count: int, weight: float, boundary: float | None = None) -> Objective:
     """Rank pairs as their labels do and, given a boundary, put duplicates inside it and the rest outside."""
 
+    def loss(distances: Tensor, labels: Tensor) -> Tensor:
+        gaps = (labels[:, None] - labels).relu()
+        inversions = gaps * _soft_hinge(distances[:, None] - distances, RANKING_SOFTNESS)
+        total = inversions.sum() / gaps.sum().clamp(min=1e-6)
+        return weight * (total if boundary is None else total + _wrong_side(distances, labels, boundary))
+
+    return _draw_pairs(pairs, count, loss)
+
+
+def correlate(pairs: Pairs, count: int, weight: float) -> Objective:
+    """Make the score a straight line of graded labels, at whatever slope: raise Pearson's correlation."""
+
+    def loss(distances: Tensor, labels: Tensor) -> Tensor:
+        scores = torch.exp(-distances)
+        return weight * (1 - F.cosine_similarity(scores - scores.mean(), labels - labels.mean(), dim=0))
+
+    return _draw_pairs(pairs, count, loss)
+
+
+def _draw_pairs(pairs: Pairs, count: int, judge: Callable[[Tensor, Tensor], Tensor]) -> Objective:
     labelled = list(zip(pairs.a.to_pylist(), pairs.b.to_pylist(), pairs.labels.tolist(), strict=True))
 
     def draw(random: Random) -> Task:
@@ -102,11 +122,7 @@ def follow_labels(pairs: Pairs, count: int, weight: float, boundary: float | Non
 
         def loss(output: Output) -> Tensor:
             distances = _l1(*output.vectors.view(count, 2, -1).unbind(1))
-            labels = distances.new_tensor([label for _, _, label in chosen])
-            gaps = (labels[:, None] - labels).relu()
-            inversions = gaps * _soft_hinge(distances[:, None] - distances, RANKING_SOFTNESS)
-            total = inversions.sum() / gaps.sum().clamp(min=1e-6)
-            return weight * (total if boundary is None else total + _wrong_side(distances, labels, boundary))
+            return judge(distances, distances.new_tensor([label for _, _, label in chosen]))
 
         return Task([text for a, b, _ in chosen for text in (a, b)], loss)
 

@@ -20,9 +20,15 @@ class TextSource:
 @dataclass(frozen=True)
 class PairSource:
     path: str
-    use: Literal["duplicates", "entailment"]
+    use: Literal["duplicates", "entailment", "graded"]
     per_step: int
     weight: float
+    boundary: float | None = None
+    """For duplicates that are freer than the edits' rewrites: a lower boundary than the recipe's."""
+
+    def __post_init__(self) -> None:
+        if self.boundary is not None and not 0 < self.boundary < 1:
+            raise InputError(f"the boundary of {self.path} lies between 0 and 1, not {self.boundary}")
 
 
 @dataclass(frozen=True)
@@ -44,6 +50,14 @@ class Imitation:
     groups_per_step: int = 128
     vector_weight: float = 1.0
     distance_weight: float = 4.0
+
+
+@dataclass(frozen=True)
+class Variants:
+    """Imitation among close variants of so many `texts`, beside that among neighbours."""
+
+    texts: int
+    imitation: Imitation
 
 
 @dataclass(frozen=True)
@@ -75,11 +89,15 @@ class Recipe:
     """The score that training puts between rewrites and near misses."""
     texts: tuple[TextSource, ...]
     schedule: Schedule
+    base: str | None = None
+    """A shipped model or a folder to go on from. `network` must then have its sizes."""
     extra_words: int = 24_000
+    """So many common words get a row of their own, beside the teacher's pieces or the base's rows."""
     recurrent: bool = True
     """False silences the GRU, for the ablation."""
     network: Shape = field(default_factory=Shape)
     imitation: Imitation = field(default_factory=Imitation)
+    variants: Variants | None = None
     edits: Editing | None = None
     polish: Polish | None = None
     pairs: tuple[PairSource, ...] = ()

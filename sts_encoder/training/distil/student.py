@@ -31,13 +31,16 @@ KIND_GAINS = {
 NAME_IDENTITY, NAME_SPELLING = 0.3, 1.4
 
 
-def teacher_pieces(teacher: Teacher, progress: Progress) -> tuple[list[str], np.ndarray]:
-    """The teacher's word pieces, and the vector that it gives each one alone."""
-    tokenizer = teacher.tokenizer
-    if getattr(tokenizer.model, "continuing_subword_prefix", None) != "##":
+def require_word_pieces(teacher: Teacher) -> None:
+    if getattr(teacher.tokenizer.model, "continuing_subword_prefix", None) != "##":
         raise InputError(
             f"the teacher {teacher.name} has no WordPiece vocabulary: use it through `sts adapt`"
         )
+
+
+def teacher_pieces(teacher: Teacher, progress: Progress) -> tuple[list[str], np.ndarray]:
+    """The teacher's word pieces, and the vector that it gives each one alone."""
+    tokenizer = teacher.tokenizer
     ids = {p: i for p, i in tokenizer.get_vocab().items() if not (p.startswith("[") and p.endswith("]"))}
     pieces, (start, end) = sorted(ids, key=ids.__getitem__), tokenizer.encode("").ids
     with progress.stage("pieces", len(pieces), "pieces") as advance:

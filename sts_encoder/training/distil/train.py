@@ -9,10 +9,8 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import torch
 
 from sts_encoder.encoder.network import GatedBiGru
-from sts_encoder.encoder.tokeniser import Vocabulary
 from sts_encoder.errors import InputError
 from sts_encoder.evaluation import read_pairs
 from sts_encoder.io import open_source
@@ -24,13 +22,13 @@ from sts_encoder.training.distil.lessons import choose_texts, prepare_lessons
 from sts_encoder.training.distil.loop import fit
 from sts_encoder.training.distil.objectives import Lessons, Objective
 from sts_encoder.training.distil.settings import PairSource, Recipe, Schedule
-from sts_encoder.training.english import read_aliases
+from sts_encoder.training.distil.start import Start, from_base, from_teacher, read_base
+from sts_encoder.training.distil.variants import with_variants
 from sts_encoder.training.english.edits import Edits
 from sts_encoder.training.english.lexis import Lexis
 from sts_encoder.training.english.records import record_triple
 from sts_encoder.training.recipe import parse
 from sts_encoder.training.teacher import Teacher
-from sts_encoder.training.vocabulary import choose_lexicon, count_words, lexicon_kinds
 from sts_encoder.training.wordnet import WordNet
 
 Stage = tuple[dict[str, Objective], Schedule]
@@ -41,9 +39,9 @@ class Materials:
     """All that is made from the texts and the teacher before the first step."""
 
     lessons: Lessons
-    vocabulary: Vocabulary
-    piece_vectors: np.ndarray
+    start: Start
     wordnet: WordNet | None
+    variants: Lessons | None
 
 
 def train(
@@ -70,44 +68,39 @@ def train(
 
 def gather(recipe: Recipe, data: Path, teacher: Teacher, progress: Progress) -> Materials:
     wordnet = WordNet(recipe.edits.wordnet) if recipe.edits else None
-    pieces, piece_vectors = student.teacher_pieces(teacher, progress)
+    base = read_base(recipe.base, recipe.network) if recipe.base else None
+    if base is None:
+        student.require_word_pieces(teacher)
     columns = [read_texts(data / source.path) for source in recipe.texts]
-    with progress.stage("vocabulary"):
-        aliases = read_aliases()
-        counts = count_words(columns, aliases)
-        if wordnet:
-            lemmas = [word for senses in wordnet.senses.values() for word in senses if word.isalpha()]
-            lexicon = choose_lexicon(counts, lambda word: wordnet.part_of_speech(word) is not None, lemmas)
-        else:
-            lexicon = choose_lexicon(counts, set(pieces).__contains__, [])
-    # The teacher composes a word's pieces better than their sum does, so common words get their own row.
-    known = set(pieces)
-    if extra := [word for word in lexicon if word not in known][: recipe.extra_words]:
-        piece_vectors = np.concatenate([piece_vectors, teacher.vectors(extra, progress)])
-    vocabulary = Vocabulary(pieces + extra, lexicon, lexicon_kinds(lexicon, counts), aliases)
-
     repeats: dict[str, int] = {}
     for source, column in zip(recipe.texts, columns, strict=True):
         repeats |= dict.fromkeys(
             choose_texts(column.to_pylist(), source.rows, source.max_characters), source.repeat
         )
     lessons = prepare_lessons(list(repeats), np.array(list(repeats.values())), teacher, progress)
-    return Materials(lessons, vocabulary, piece_vectors, wordnet)
+    if base:
+        start = from_base(recipe, base, lessons, teacher, progress)
+    else:
+        start = from_teacher(recipe, columns, wordnet, lessons, teacher, progress)
+    variants = with_variants(lessons, recipe.variants.texts, teacher, progress) if recipe.variants else None
+    return Materials(lessons, start, wordnet, variants)
 
 
 def assemble(recipe: Recipe, data: Path, materials: Materials) -> tuple[GatedBiGru, list[Stage]]:
-    """The untrained network, and what each stage asks of it."""
-    lessons, vocabulary, seed = materials.lessons, materials.vocabulary, recipe.schedule.seed
-    torch.manual_seed(seed)
-    projection = student.principal_projection(lessons.vectors, recipe.network.meaning, seed)
-    rows = student.word_rows(materials.piece_vectors @ projection)
-    network = student.new_student(recipe.network, vocabulary, rows)
+    """The network to train, and what each stage asks of it."""
+    lessons, start = materials.lessons, materials.start
+    network = GatedBiGru(recipe.network, start.vocabulary)
+    network.load_state_dict(start.weights)
     if not recipe.recurrent:
         student.silence_gru(network)
 
-    aims = {"teacher": objectives.imitate(lessons, projection, recipe.network, recipe.imitation)}
+    aims = {"teacher": objectives.imitate(lessons, start.projection, recipe.network, recipe.imitation)}
+    if recipe.variants and materials.variants:
+        aims["variants"] = objectives.imitate(
+            materials.variants, start.projection, recipe.network, recipe.variants.imitation
+        )
     if recipe.edits and materials.wordnet:
-        lexis = Lexis(materials.wordnet, vocabulary, dict(zip(vocabulary.pieces, rows, strict=True)))
+        lexis = Lexis(materials.wordnet, start.vocabulary, start.piece_rows)
         edits = Edits(lexis, [lessons.texts[row] for row in lessons.anchors])
         aims["edits"] = objectives.separate(
             edits.triple, recipe.edits.triples_per_step, recipe.edits.weight, recipe.boundary
@@ -142,7 +135,11 @@ def read_texts(path: Path) -> pa.Array:
 
 def _pair_objective(source: PairSource, path: Path, boundary: float) -> Objective:
     if source.use == "duplicates":
-        return objectives.follow_labels(read_pairs(path), source.per_step, source.weight, boundary)
+        return objectives.follow_labels(
+            read_pairs(path), source.per_step, source.weight, source.boundary or boundary
+        )
+    if source.use == "graded":
+        return objectives.correlate(read_pairs(path), source.per_step, source.weight)
     table = open_source(path)
     columns = table.read([table.find(name, "the recipe") for name in ("a", "b", "label")]).columns
     hypotheses: dict[str, dict[str, list[str]]] = defaultdict(lambda: defaultdict(list))

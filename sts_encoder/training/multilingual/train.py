@@ -18,12 +18,12 @@ from sts_encoder.io import open_source
 from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import hash_texts, normalise
 from sts_encoder.training.checkpoint import Checkpoint, find_device
-from sts_encoder.training.distil.adapt import english_edits
 from sts_encoder.training.distil.dev import DevSets
 from sts_encoder.training.distil.lessons import choose_texts, nearest_neighbours
 from sts_encoder.training.distil.loop import fit
 from sts_encoder.training.distil.negations import Negations
 from sts_encoder.training.distil.objectives import separate
+from sts_encoder.training.distil.onward import english_edits
 from sts_encoder.training.distil.train import Stage, read_texts
 from sts_encoder.training.multilingual.objectives import Courtesies, Translations, translate
 from sts_encoder.training.multilingual.settings import Recipe
