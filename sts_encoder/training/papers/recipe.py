@@ -27,6 +27,8 @@ class Words:
     common: int = 50_000
     """So many words from the top of the vector file join the vocabulary too."""
     length: float = 2.5
+    centre: bool = False
+    """Takes away what all vectors share, which would otherwise pile up in the state with each word."""
     tune: bool = False
     add_skip_gram: bool = False
     """Sets skip-gram vectors beside those of `--vectors`."""
@@ -53,6 +55,8 @@ class Teaching:
     model: str
     training: Schedule
     edited_sentences: int = 0
+    bfloat16: bool = False
+    """Faster where the processor has such arithmetic, and much slower where it has not."""
 
 
 @dataclass(frozen=True)

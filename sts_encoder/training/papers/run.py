@@ -112,7 +112,7 @@ class _Run:
         from sts_encoder.training.papers.teacher import Teacher
 
         torch.manual_seed(self.recipe.seed)
-        teacher = Teacher(settings.model).to(self.device)
+        teacher = Teacher(settings.model, settings.bfloat16).to(self.device)
         self.epochs["teacher"] = self.trainer.fit("teacher", teacher, self.pairs, settings.training)
         random = np.random.default_rng(self.recipe.seed)
         edited = edited_sentences(self.pairs, settings.edited_sentences, random)
@@ -129,7 +129,7 @@ class _Run:
             learned = train_skip_gram(sentences, size, epochs, self.recipe.seed, self.progress)
             sources = [*sources, to_lexicon(learned)]
         wanted = pa.concat_arrays([met, _words_in([corpus]), sources[0].words[: settings.common]])
-        return combine(sources, wanted, _words_in([self.pairs.sentences]), settings.length)
+        return combine(sources, wanted, _words_in([self.pairs.sentences]), settings.length, settings.centre)
 
 
 def _examples(pairs: Pairs) -> Examples:

@@ -15,9 +15,10 @@ from sts_encoder.training.papers.towers import Reader, Tower
 class Teacher(Tower):
     """Encodes each sentence alone, so that once sentences are encoded, any pair of them is labelled free."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, bfloat16: bool = False) -> None:
         super().__init__()
-        self.settings = name
+        self.settings = (name, bfloat16)
+        self._bfloat16 = bfloat16
         logging.set_verbosity_error()
         logging.disable_progress_bar()
         try:
@@ -36,7 +37,8 @@ class Teacher(Tower):
         def read(rows: np.ndarray) -> Tensor:
             batch = self.tokenizer.pad({"input_ids": [pieces[row] for row in rows]}, return_tensors="pt")
             batch = batch.to(self.transformer.device)
-            states = self.transformer(**batch).last_hidden_state
+            with torch.autocast(self.transformer.device.type, torch.bfloat16, self._bfloat16):
+                states = self.transformer(**batch).last_hidden_state.float()
             return nn.functional.normalize((states * batch["attention_mask"][:, :, None]).sum(dim=1))
 
         return read

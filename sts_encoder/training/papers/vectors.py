@@ -83,10 +83,13 @@ def to_lexicon(vectors: KeyedVectors) -> Lexicon:
     return Lexicon(encoded.dictionary, vectors.vectors[preferred[first]])
 
 
-def combine(sources: list[Lexicon], wanted: pa.Array, training_words: pa.Array, length: float) -> Lexicon:
+def combine(
+    sources: list[Lexicon], wanted: pa.Array, training_words: pa.Array, length: float, centre: bool = False
+) -> Lexicon:
     """The sources side by side, for the `wanted` words that any of them knows.
 
-    Each source is scaled so that the vectors of `training_words` are `length` long on average.
+    Each source is scaled so that the vectors of `training_words` are `length` long on average. With
+    `centre`, their mean is first taken away.
     """
     words = pc.unique(pa.concat_arrays([wanted.filter(pc.is_in(wanted, source.words)) for source in sources]))
     parts = []
@@ -96,7 +99,8 @@ def combine(sources: list[Lexicon], wanted: pa.Array, training_words: pa.Array, 
             raise InputError(
                 "the word vectors hold no word of the training pairs: give vectors in their language"
             )
-        parts.append(source.look_up(words) * (length / np.linalg.norm(known, axis=1).mean()))
+        mean = known.mean(axis=0) * centre
+        parts.append((source.look_up(words) - mean) * (length / np.linalg.norm(known - mean, axis=1).mean()))
     return Lexicon(words, np.hstack(parts).astype(np.float16))
 
 

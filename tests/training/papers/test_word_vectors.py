@@ -69,3 +69,8 @@ def test_sources_are_joined_side_by_side_at_one_length():
     assert sorted(joined.words.to_pylist()) == ["cat", "dog", "oslo"]
     dog = joined.look_up(strings("dog"))[0]
     assert [np.linalg.norm(dog[:3]), np.linalg.norm(dog[3:])] == pytest.approx([2, 2], abs=0.01)
+
+
+def test_centring_takes_away_what_the_training_words_share():
+    words, source = strings("a", "b"), to_lexicon(keyed(["a", "b"], np.float32([[7, 1], [7, -1]])))
+    assert combine([source], words, words, 2, centre=True).vectors.tolist() == [[0, 2], [0, -2]]
