@@ -69,8 +69,9 @@ class Encoder:
         """Reads a model.
 
         Args:
-            path: A shipped model's name, `english-1` (the default) or `multilingual`, or a folder that
-                `sts train` or `sts adapt` wrote. A folder wins over a shipped model of its name.
+            path: A shipped model's name, `english-1` (the default), `english-2` or `multilingual`, or a
+                folder that `sts train` or `sts adapt` wrote.
+                A folder wins over a shipped model of its name.
         """
         return cls(read_model(model_folder(path)))
 

@@ -178,6 +178,15 @@ def test_the_first_release_is_the_default_and_has_a_name(encoder):
         Encoder.load("englsh-1")
 
 
+def test_the_second_english_model_is_found_again_and_keeps_the_scale(encoder):
+    second = Encoder.find("73744a37493afe23")
+    assert second.folder.name == "english-2"
+    assert second.threshold == encoder.threshold
+    a = ["The parcel has not arrived yet", "How do I renew my passport?", "Snow closed the pass"]
+    b = ["The parcel hasn't arrived", "What are the steps to renew a passport?", "She teaches the cello"]
+    assert second.score(a, b) == pytest.approx(encoder.score(a, b), abs=0.05)
+
+
 def test_a_folder_wins_over_a_name_but_not_over_a_fingerprint(encoder, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copytree(SMALL_MODEL, "english-1")

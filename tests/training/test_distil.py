@@ -235,6 +235,18 @@ def test_training_from_a_base_starts_where_the_base_stopped(train, teacher):
     assert errors[0] < errors[1] / 2
 
 
+def test_the_base_is_averaged_back_in(train):
+    others = Random(1).sample(ENGLISH, len(ENGLISH))
+    first = train("first").score(ENGLISH, others)
+    moved = [
+        np.abs(
+            train(f"keep-{keep}", 30, f'base = "first"\nkeep = {keep}').score(ENGLISH, others) - first
+        ).mean()
+        for keep in (0, 0.9)
+    ]
+    assert moved[1] < moved[0] / 3
+
+
 def test_a_base_of_other_sizes_is_refused(train):
     with pytest.raises(InputError, match="must keep the sizes of the base model"):
         train("model", 1, 'base = "english-1"')

@@ -94,6 +94,13 @@ def learn_words(
     return grown
 
 
+@torch.no_grad()
+def average(network: GatedBiGru, earlier: dict[str, torch.Tensor], share: float) -> None:
+    """Moves the weights `share` of the way back to `earlier` ones."""
+    for name, weight in network.named_parameters():
+        weight.lerp_(earlier[name].to(weight.device), share)
+
+
 def piece_rows(network: GatedBiGru) -> dict[str, np.ndarray]:
     rows = student.word_rows(network.table.detach().numpy())
     return dict(zip(network.tokeniser.vocabulary.pieces, rows, strict=False))

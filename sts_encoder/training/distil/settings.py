@@ -91,6 +91,8 @@ class Recipe:
     schedule: Schedule
     base: str | None = None
     """A shipped model or a folder to go on from. `network` must then have its sizes."""
+    keep: float = 0.0
+    """The share of the starting weights that is averaged back in at the end. It undoes forgetting."""
     extra_words: int = 24_000
     """So many common words get a row of their own, beside the teacher's pieces or the base's rows."""
     recurrent: bool = True
@@ -108,6 +110,8 @@ class Recipe:
             raise InputError(
                 f"threshold and boundary lie between 0 and 1, not {self.threshold} and {self.boundary}"
             )
+        if not 0 <= self.keep < 1:
+            raise InputError(f"keep lies from 0 to below 1, not {self.keep}")
         if self.polish and not self.edits:
             raise InputError("polish needs an [edits] table too")
         if not self.texts:
