@@ -17,6 +17,8 @@ VARIANTS = [
     Architecture("lstm", 6, bidirectional=True),
     Architecture(units=6, pooling="attention"),
     Architecture(units=6, pooling="capsule"),
+    Architecture(units=6, pooling="linear-capsule"),
+    Architecture(units=6, pooling="shares"),
     Architecture(units=6, bidirectional=True, pooling="features"),
 ]
 

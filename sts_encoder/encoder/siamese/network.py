@@ -9,14 +9,16 @@ import torch
 from torch import Tensor, nn
 
 from sts_encoder.encoder.siamese.cells import Gru, Lstm
-from sts_encoder.encoder.siamese.pooling import Attention, Capsules, Features, Pooling
+from sts_encoder.encoder.siamese.pooling import Attention, Capsules, Features, LinearCapsules, Pooling, Shares
 from sts_encoder.encoder.siamese.words import Sentences
 
 _CELLS = {"gru": Gru, "lstm": Lstm}
 _POOLINGS: dict[str, Callable[[int], Pooling]] = {
     "attention": Attention,
     "capsule": Capsules,
+    "linear-capsule": LinearCapsules,
     "features": Features,
+    "shares": Shares,
 }
 
 
@@ -25,7 +27,7 @@ class Architecture:
     cell: Literal["gru", "lstm"] = "gru"
     units: int = 50
     bidirectional: bool = False
-    pooling: Literal["last", "attention", "capsule", "features"] = "last"
+    pooling: Literal["last", "attention", "capsule", "linear-capsule", "features", "shares"] = "last"
     distance: Literal["manhattan", "euclidean"] = "manhattan"
     memory_bias: float = 0.0
     """The first bias of the update or forget gate. A high one lets early words reach the last state."""

@@ -25,6 +25,15 @@ class Features(Pooling):
         return self.SCALE * self.detect(states).max(dim=1).values.relu()
 
 
+class Shares(Features):
+    """Features scaled to one sum, so that unrelated sentences are equally far apart whatever their length."""
+
+    TOTAL = 0.25
+
+    def forward(self, states: Tensor, present: Tensor) -> Tensor:
+        return self.TOTAL * nn.functional.normalize(super().forward(states, present), p=1)
+
+
 class Attention(Pooling):
     """Additive self-attention (Bahdanau et al. 2014): a learned weighting of the states."""
 
@@ -55,14 +64,22 @@ class Capsules(Pooling):
     def forward(self, states: Tensor, present: Tensor) -> Tensor:
         votes = (self.vote(states) * present).unflatten(2, (self.COUNT, self.WIDTH))
         agreement = votes.new_zeros(*votes.shape[:3], 1)
-        capsules = _route(votes, agreement)
+        capsules = self._route(votes, agreement)
         for _ in range(self.ROUNDS - 1):
             agreement = agreement + (votes * capsules).sum(dim=3, keepdim=True)
-            capsules = _route(votes, agreement)
+            capsules = self._route(votes, agreement)
         return capsules.flatten(1)
 
+    def squash(self, total: Tensor, length: Tensor) -> Tensor:
+        return total * length / (1 + length**2)
 
-def _route(votes: Tensor, agreement: Tensor) -> Tensor:
-    total = (votes * agreement.softmax(dim=2)).sum(dim=1, keepdim=True)
-    length = total.norm(dim=3, keepdim=True)
-    return total * length / (1 + length**2)
+    def _route(self, votes: Tensor, agreement: Tensor) -> Tensor:
+        total = (votes * agreement.softmax(dim=2)).sum(dim=1, keepdim=True)
+        return self.squash(total, total.norm(dim=3, keepdim=True))
+
+
+class LinearCapsules(Capsules):
+    """Sabour's squash is quadratic in short vectors, which are those that exp(-L1) needs. This is linear."""
+
+    def squash(self, total: Tensor, length: Tensor) -> Tensor:
+        return total / (1 + length**2).sqrt()

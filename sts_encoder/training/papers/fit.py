@@ -16,7 +16,7 @@ from sts_encoder.progress import Progress
 from sts_encoder.text.normalise import hash_texts
 from sts_encoder.training.checkpoint import Checkpoint
 from sts_encoder.training.papers.examples import Batch, Examples, Lessons
-from sts_encoder.training.papers.schedule import Schedule, epochs_since_best
+from sts_encoder.training.papers.schedule import Schedule
 from sts_encoder.training.papers.towers import Tower
 
 Epoch = dict[str, float]
@@ -29,7 +29,7 @@ class Trainer:
     progress: Progress
 
     def fit(self, name: str, tower: Tower, lessons: Lessons, schedule: Schedule) -> list[Epoch]:
-        """Leaves `tower` as it was after its best epoch on dev, and returns every epoch's figures.
+        """Leaves `tower` as it was after the epoch that is kept, and returns every epoch's figures.
 
         Resumes where an identical stage was killed, and does not repeat one that has finished.
         """
@@ -110,7 +110,7 @@ class _Stage:
 
     def record(self, figures: Epoch) -> None:
         self.history.append(figures)
-        if epochs_since_best(self._dev_figures()) == 0:
+        if self.schedule.kept_epoch(self._dev_figures()) == len(self.history):
             self.best = {name: weight.detach().clone() for name, weight in self._weights.items()}
 
     def is_over(self) -> bool:

@@ -55,6 +55,8 @@ class Teaching:
     model: str
     training: Schedule
     edited_sentences: int = 0
+    seed: int | None = None
+    """In place of the recipe's, so that runs with different seeds share one teacher."""
     bfloat16: bool = False
     """Faster where the processor has such arithmetic, and much slower where it has not."""
 

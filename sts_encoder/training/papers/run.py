@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -111,10 +111,11 @@ class _Run:
         # Importing transformers takes seconds, which the other recipes need not spend.
         from sts_encoder.training.papers.teacher import Teacher
 
-        torch.manual_seed(self.recipe.seed)
+        trainer = self.trainer if settings.seed is None else replace(self.trainer, seed=settings.seed)
+        torch.manual_seed(trainer.seed)
         teacher = Teacher(settings.model, settings.bfloat16).to(self.device)
-        self.epochs["teacher"] = self.trainer.fit("teacher", teacher, self.pairs, settings.training)
-        random = np.random.default_rng(self.recipe.seed)
+        self.epochs["teacher"] = trainer.fit("teacher", teacher, self.pairs, settings.training)
+        random = np.random.default_rng(trainer.seed)
         edited = edited_sentences(self.pairs, settings.edited_sentences, random)
         sentences = pa.concat_arrays([examples.sentences, edited])
         vectors = self.trainer.encode_once("labelling", teacher, sentences)

@@ -40,6 +40,10 @@ class Schedule:
             return self.learning_rate / 2 ** sum(count > 0 and count % PLATEAU_EPOCHS == 0 for count in stale)
         return self.learning_rate
 
+    def kept_epoch(self, dev_figures: list[float]) -> int:
+        """The best on dev, counted from 1. Until a falling rate has run out, a peak is mostly luck."""
+        return len(dev_figures) - (0 if self.rate == "linear" else epochs_since_best(dev_figures))
+
     def is_over(self, dev_figures: list[float]) -> bool:
         if len(dev_figures) >= self.epochs:
             return True

@@ -168,6 +168,7 @@ def test_learning_rates_and_early_stopping():
     assert [schedule("cyclical").rate_at(epoch, []) for epoch in (0, 2, 4)] == pytest.approx([0.1, 1, 0.1])
     assert [schedule("linear").rate_at(epoch, []) for epoch in (0, 8, 100)] == [0, 1, 0]
     assert [schedule("plateau").rate_at(0, [0.9] + [0.8] * stale) for stale in (2, 3, 6)] == [1, 0.5, 0.25]
+    assert [schedule(rate).kept_epoch([0.7, 0.9, 0.8]) for rate in ("constant", "linear")] == [2, 3]
     assert [schedule("constant").is_over([0.7, 0.9, 0.8, 0.8][:count]) for count in (3, 4)] == [False, True]
 
 
