@@ -6,6 +6,7 @@ Finished models stay in the cache folder, so a second run trains only what has c
 """
 
 import csv
+import functools
 import hashlib
 import itertools
 import json
@@ -14,6 +15,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from matplotlib.figure import Figure
 
 from benchmarks import harness
@@ -24,7 +26,9 @@ from sts_encoder.encoder.folder import MANIFEST
 from sts_encoder.evaluation import Pairs, Scorer, agreement, read_pairs
 from sts_encoder.machine import cache_folder
 from sts_encoder.progress import Progress
-from sts_encoder.training.papers import train
+from sts_encoder.training.distil.train import train as distil
+from sts_encoder.training.papers import train as siamese
+from sts_encoder.training.papers.schedule import Schedule
 
 PAGE = harness.ROOT / "docs" / "papers.md"
 CURVES = "papers-curves.png"
@@ -44,11 +48,10 @@ class Bench:
         if not folder.exists():
             recipe, vectors = model.recipe(), [self.vectors] * model.pretrained_vectors
             progress, partial = Progress(quiet=False), folder.with_suffix(".partial")
-            progress.log(f"== {model.name}, from {model.base} on {recipe['data']['train']}")
+            progress.log(f"== {model.name}, from {model.base}")
             shutil.rmtree(partial, ignore_errors=True)
-            train(
-                recipe, data=self.data, output=partial, vectors=vectors, device=self.device, progress=progress
-            )
+            train = distil if recipe["kind"] == "distil" else functools.partial(siamese, vectors=vectors)
+            train(recipe, data=self.data, output=partial, device=self.device, progress=progress)
             partial.rename(folder)
         return folder
 
@@ -58,6 +61,13 @@ class Bench:
 
     def test_pairs(self, name: str) -> Pairs:
         return read_pairs(self.data / "test" / f"{name}.parquet")
+
+    def figures(self, model: Model, test: str) -> list[float]:
+        """Pearson, Spearman and MSE of the plain score."""
+        pairs = self.test_pairs(test)
+        return list(
+            agreement(Scorer.load(self.folder(model)).score(pairs), pairs.labels, SICK_SCALE).values()
+        )
 
     def _place(self, model: Model) -> Path:
         vectors = [(self.vectors.name, self.vectors.stat().st_size)] * model.pretrained_vectors
@@ -79,37 +89,43 @@ def sick_table(bench: Bench, chosen: list[Model]) -> str:
     return harness.markdown_table(["model", "epoch", "dev Pearson", *header], rows)
 
 
-def sts_table(bench: Bench) -> str:
-    pairs, rows = bench.test_pairs("sts17"), []
-    for model in models.RANASINGHE_STS:
-        figures = agreement(Scorer.load(bench.folder(model)).score(pairs), pairs.labels, (0, 5))
-        ours = [f"{figures[name]:.4f}" for name in ("pearson", "spearman")]
-        rows.append([model.name, *training_cells(bench, model), *ours, joined(*model.published)])
-    header = ["model", "epoch", "dev Pearson", "Pearson", "Spearman", "published Pearson"]
-    return harness.markdown_table(header, rows)
+def variants_table(bench: Bench) -> str:
+    rows = []
+    for variant in models.VARIANTS:
+        sick, sts = variant.on_sick(), variant.on_sts()
+        cells = [joined(*bench.figures(sick, "sick")), joined(*sick.published)]
+        cells += [joined(bench.figures(sts, "sts17")[0]), joined(*sts.published)]
+        rows.append([variant.name, *training_cells(bench, sick), *cells])
+    published, nothing = models.VARIANTS[0].published, ["", ""]
+    sick_best = [spread(bench, models.SICK_BEST, "sick"), joined(published[0])]
+    sts_best = [spread(bench, models.STS_BEST, "sts17"), joined(published[3])]
+    rows.append(
+        ["*distilled:* `sick-best`", *training_cells(bench, models.SICK_BEST[0]), *sick_best, *nothing]
+    )
+    rows.append(["*distilled:* `sts-best`", *nothing, *nothing, *sts_best])
+    header = ["SICK Pearson / Spearman / MSE", "published", "STS 2017 Pearson", "published"]
+    return harness.markdown_table(["model", "SICK epoch", "SICK dev Pearson", *header], rows)
+
+
+def spread(bench: Bench, seeds: list[Model], test: str) -> str:
+    pearsons = [bench.figures(model, test)[0] for model in seeds]
+    return f"{np.mean(pearsons):.4f} ± {np.std(pearsons, ddof=1):.4f}"
 
 
 def training_cells(bench: Bench, model: Model) -> list[str]:
     dev = [epoch["dev_pearson"] for epoch in bench.about(model)["epochs"]["training"]]
-    return [f"{dev.index(max(dev)) + 1} of {len(dev)}", f"{max(dev):.4f}"]
+    kept = Schedule(**model.recipe()["training"]).kept_epoch(dev)
+    return [f"{kept} of {len(dev)}", f"{dev[kept - 1]:.4f}"]
 
 
 def joined(*figures: float) -> str:
     return " / ".join(f"{figure:.4f}" for figure in figures)
 
 
-def stage_table(bench: Bench) -> str:
-    stages = bench.about(models.BEST)["epochs"]
-    rows = [
-        [name, len(epochs), f"{max(e['dev_pearson'] for e in epochs):.4f}"] for name, epochs in stages.items()
-    ]
-    return harness.markdown_table(["stage", "epochs", "dev Pearson after it"], rows)
-
-
 def probe_tables(bench: Bench) -> str:
     with (harness.ROOT / "benchmarks" / "cases" / "probes.tsv").open(encoding="utf-8") as file:
         probes = list(csv.DictReader(file, delimiter="\t"))
-    shown = (models.ICHIDA_GRU, models.RANASINGHE_SICK[0], models.BEST)
+    shown = (models.ICHIDA_GRU, models.VARIANTS[0].on_sick(), models.SICK_BEST[0])
     encoders = {f"`{model.base}`": Encoder.load(bench.folder(model)) for model in shown}
     tables = []
     for title, group in itertools.groupby(probes, lambda probe: probe["table"]):
@@ -142,16 +158,13 @@ def main() -> None:
     parser = harness.parser(__doc__)
     parser.add_argument("--vectors", type=Path, required=True, help="pretrained 300-d word vectors")
     parser.add_argument("--device", default="cpu")
+    parser.add_argument("--extras", action="store_true", help="also print ablations and the papers' examples")
     arguments = parser.parse_args()
     bench = Bench(arguments.data.resolve(), arguments.vectors, arguments.device)
     curves = f"![Learning curves of the GRU and the LSTM]({CURVES})"
     sections = {
         "Ichida et al., SICK test": f"{sick_table(bench, models.ICHIDA)}\n\n{curves}",
-        "The best recipe, SICK test": f"{sick_table(bench, [models.BEST])}\n\n{stage_table(bench)}",
-        "Ranasinghe et al., SICK test": sick_table(bench, models.RANASINGHE_SICK),
-        "Ranasinghe et al., STS 2017 test": sts_table(bench),
-        "Ablations of their GRU, SICK test": sick_table(bench, models.ABLATIONS),
-        "Probe cases": probe_tables(bench),
+        "Ranasinghe et al., SICK and STS 2017 test": variants_table(bench),
     }
     draw_curves(bench, PAGE.with_name(CURVES))
     results = "".join(f"\n### {title}\n\n{body}\n" for title, body in sections.items())
@@ -159,6 +172,8 @@ def main() -> None:
     introduction = PAGE.read_text(encoding="utf-8").partition(MARKER)[0]
     PAGE.write_text(introduction + MARKER + provenance + results, encoding="utf-8")
     print(results)
+    if arguments.extras:
+        print(sick_table(bench, models.ABLATIONS), probe_tables(bench), sep="\n\n")
 
 
 if __name__ == "__main__":
