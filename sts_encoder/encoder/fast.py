@@ -102,7 +102,7 @@ class FastNetwork:
             tokens=tokens.indices,
             weights=tokens.weights,
             token_offsets=tokens.offsets,
-            longest_first=np.argsort(-np.diff(tokens.offsets), kind="stable"),
+            longest_first=_longest_first(tokens),
         )
         return struct, self._buffer("scratch", 4 * self._kernel.scratch_size(self._struct, struct))
 
@@ -135,3 +135,11 @@ class FastNetwork:
         if name not in buffers or len(buffers[name]) < size:
             buffers[name] = aligned(size + size // 4)
         return buffers[name]
+
+
+def _longest_first(tokens: Tokens) -> np.ndarray:
+    """Of texts of one length, those that open alike come together, and share their first steps."""
+    keys = -np.diff(tokens.offsets)
+    for place in range(3 * bool(len(tokens.indices))):
+        keys = keys << 15 | tokens.indices.take(tokens.offsets[:-1] + place, mode="clip") & 0x7FFF
+    return np.argsort(keys)

@@ -3,12 +3,10 @@
 #pragma once
 #include <stdlib.h>
 
-#include "linear.h"
+#include "narrow.h"
 
 /* GROUP texts are stepped together: so few that their sums stay in the cache. */
 enum { GROUP = 12, SIGNATURE_BITS = 64 };
-
-#define MIN(a, b) ((a) < (b) ? (a) : (b))
 
 typedef uint16_t half;
 
@@ -55,9 +53,13 @@ static inline float inverse_length(const float *x, int64_t size, float floor) {
    states, roles, then spelling; the first three are the head's input. */
 typedef struct {
     Fixed fixed;
+    Narrow recur[2];
     float *states, *recurrent, *forward_gates, *pooled, *head, *correction;
     int64_t count, starts[GROUP], lengths[GROUP], gate_starts[GROUP];
     float shares[GROUP]; /* of one token in its text */
+    /* The forward state and gates at each token of the last group's first text. Texts that open alike go on from it. */
+    float *trace;
+    int64_t traced_start, traced_length, first_step;
 } Group;
 
 static int64_t head_input_size(const Network *net) { return net->meaning + 2 * net->hidden + net->gates; }
@@ -107,7 +109,7 @@ int64_t embed(const Network *net, const Words *words, float **rows) {
         Ahead targets = {.to = row_size(net)};
         for (int64_t r = 0; r < TILE_ROWS; r++) targets.rows[r] = rows[first + r % count];
         fix_rows(vectors, count, size, size, fixed);
-        linear_fetching(fixed, count, size, net->project, projections, columns, &targets);
+        linear_fetching(fixed, count, size, net->project, projections, columns, 0, &targets);
         for (int64_t i = 0, word = first; i < count; i++, word++) {
             float *at = copy(rows[word], projections + i * columns, columns);
             at = copy(at, vectors + i * size, net->meaning);
@@ -168,11 +170,11 @@ static inline Ahead next_words(const Network *net, const Batch *batch, const Gro
 static inline void step_texts(const Network *restrict net, const Batch *restrict batch, const Group *restrict group,
                               int64_t first, int64_t count, int64_t step, int backward) {
     const int64_t size = net->hidden, columns = 3 * size + net->gates;
-    /* Before the first step all states are zero, and share one row past the group's. */
-    const float *words[TILE_ROWS], *before = group->recurrent + (step ? first : GROUP) * columns;
+    /* Before the first step all states are equal, and share one row past the group's. */
+    const float *words[TILE_ROWS], *before = group->recurrent + (step > group->first_step ? first : GROUP) * columns;
     float *states = group->states + first * size, *recurrent = group->recurrent + first * columns;
     float *pooled = group->pooled + first * pooled_size(net);
-    const int64_t stride = step ? columns : 0, inputs = backward * 3 * size;
+    const int64_t stride = step > group->first_step ? columns : 0, inputs = backward * 3 * size;
     for (int64_t r = 0; r < count; r++) {
         words[r] = batch->words[batch->tokens[token_at(group, first + r, step, backward)]];
         open_gates(recurrent + r * columns, words[r] + inputs, before + r * stride, size);
@@ -183,7 +185,9 @@ static inline void step_texts(const Network *restrict net, const Batch *restrict
                      group->shares[first + r], size);
     for (int64_t r = 0; r < count; r++) fix_row(states + r * size, size, 1, group->fixed, r);
     Ahead ahead = next_words(net, batch, group, first, step, backward);
-    linear_fetching(group->fixed, count, size, net->recur[backward], recurrent, columns, &ahead);
+    int is_last = step == group->lengths[first] - 1; /* for the tile's longest text: only the gates matter then */
+    narrow_linear(group->recur + backward, group->fixed, count, is_last ? 3 * size : 0, recurrent, &ahead);
+    if (!backward && !first) copy(copy(group->trace + step * (size + net->gates), states, size), recurrent + 3 * size, net->gates);
     for (int64_t r = 0, i = first; r < count; r++, i++) {
         int64_t token = token_at(group, i, step, backward), position = token - group->starts[i];
         float *gates = group->forward_gates + (group->gate_starts[i] + position) * net->gates;
@@ -193,19 +197,37 @@ static inline void step_texts(const Network *restrict net, const Batch *restrict
     }
 }
 
-/* A lone text may go on from a `state`, which is then updated. */
-static void run_direction(const Network *net, const Batch *batch, Group *group, int backward, float *state) {
+/* The texts go on from `first_step` and the `state` before it, if there is one. */
+static void run_direction(const Network *net, const Batch *batch, Group *group, int backward, int64_t first_step,
+                          const float *state) {
     const int64_t size = net->hidden, columns = 3 * size + net->gates;
     memset(group->states, 0, group->count * size * sizeof(float));
-    if (state) memcpy(group->states, state, size * sizeof *state);
+    for (int64_t i = 0; state && i < group->count; i++) copy(group->states + i * size, state, size);
+    group->first_step = first_step;
     fix_row(group->states, size, 1, group->fixed, 0);
     linear(group->fixed, 1, size, net->recur[backward], group->recurrent + GROUP * columns, columns);
-    for (int64_t step = 0, active = group->count; active; step++) {
+    for (int64_t step = first_step, active = group->count; active; step++) {
         while (active && group->lengths[active - 1] <= step) active--;
         for (int64_t i = 0; i < active; i += TILE_ROWS)
             step_texts(net, batch, group, i, MIN(active - i, TILE_ROWS), step, backward);
     }
-    if (state) memcpy(state, group->states, size * sizeof *state);
+}
+
+/* Takes from the trace the tokens with which all the group's texts open, such as a prompt's, and steps the others. */
+static void run_forward(const Network *net, const Batch *batch, Group *group) {
+    const int64_t size = net->hidden, width = size + net->gates;
+    const int32_t *traced = batch->tokens + group->traced_start;
+    int64_t shared = MIN(group->traced_length, group->lengths[group->count - 1]);
+    for (int64_t i = 0; i < group->count; i++)
+        for (int64_t step = 0; step < shared; step++)
+            if (batch->tokens[group->starts[i] + step] != traced[step]) shared = step;
+    for (int64_t i = 0; i < group->count; i++)
+        for (int64_t step = 0; step < shared; step++) {
+            add_scaled(group->pooled + i * pooled_size(net) + net->meaning, group->trace + step * width, group->shares[i], size);
+            copy(group->forward_gates + (group->gate_starts[i] + step) * net->gates, group->trace + step * width + size, net->gates);
+        }
+    run_direction(net, batch, group, 0, shared, shared ? group->trace + (shared - 1) * width : NULL);
+    group->traced_start = group->starts[0], group->traced_length = group->lengths[0];
 }
 
 /* Adds a linear function of `inputs` to each text's meaning, and scales the sum to `length`. */
@@ -261,11 +283,15 @@ static int64_t fill_group(const Batch *batch, int64_t first, Group *group) {
 
 /* Points the group's buffers into `scratch`, if there is one, and returns how many floats they take. */
 static int64_t lay_out(const Network *net, const Batch *batch, float *scratch, Group *group) {
-    float *fixed_values;
+    const int64_t columns = 3 * net->hidden + net->gates, tokens = fill_group(batch, 0, group); /* the largest */
+    float *fixed_values, *starts[2];
     struct { float **buffer; int64_t size; } parts[] = {
         {&group->states, GROUP * net->hidden},
-        {&group->recurrent, (GROUP + 1) * (3 * net->hidden + net->gates)},
-        {&group->forward_gates, fill_group(batch, 0, group) * net->gates}, /* the first group is the largest */
+        {&group->recurrent, (GROUP + 1) * columns},
+        {starts, 2 * columns},
+        {starts + 1, 2 * columns},
+        {&group->forward_gates, tokens * net->gates},
+        {&group->trace, (tokens ? group->lengths[0] : 0) * (net->hidden + net->gates)},
         {&group->pooled, GROUP * pooled_size(net)},
         {&group->head, GROUP * net->head},
         {&group->correction, GROUP * net->meaning},
@@ -275,7 +301,11 @@ static int64_t lay_out(const Network *net, const Batch *batch, float *scratch, G
     int64_t total = 0;
     for (unsigned i = 0; i < sizeof parts / sizeof *parts; total += parts[i++].size)
         *parts[i].buffer = scratch ? scratch + total : NULL;
-    group->fixed.values = (fixed_point *)fixed_values;
+    group->fixed.values = (fixed_point *)fixed_values, group->traced_start = group->traced_length = 0;
+    for (int i = 0; i < 2 && scratch; i++) {
+        group->recur[i] = (Narrow){net->recur[i], net->hidden, columns, 0, (int16_t *)starts[i]};
+        fit_narrow(group->recur + i);
+    }
     return total;
 }
 
@@ -292,8 +322,8 @@ int64_t encode(const Network *net, const Batch *batch, void *scratch, half *out)
     for (int64_t first = 0; first < batch->text_count; first += GROUP) {
         fill_group(batch, first, &group);
         memset(group.pooled, 0, group.count * pooled_size(net) * sizeof(float));
-        run_direction(net, batch, &group, 0, NULL);
-        run_direction(net, batch, &group, 1, NULL);
+        run_forward(net, batch, &group);
+        run_direction(net, batch, &group, 1, 0, NULL);
         run_head(net, &group);
         for (int64_t i = 0; i < group.count; i++) {
             int64_t text = batch->longest_first[first + i];
@@ -315,10 +345,10 @@ int64_t encode_window(const Network *net, const Batch *window, void *scratch, in
     lay_out(net, window, scratch, &group);
     group.shares[0] = 1.0f / length;
     memcpy(group.pooled, sums, bytes);
-    run_direction(net, window, &group, 0, forward);
+    run_direction(net, window, &group, 0, 0, forward), copy(forward, group.states, net->hidden);
     if (backward) {
         memcpy(group.pooled, sums, bytes);
-        run_direction(net, window, &group, 1, backward);
+        run_direction(net, window, &group, 1, 0, backward), copy(backward, group.states, net->hidden);
     }
     memcpy(sums, group.pooled, bytes);
     if (out) run_head(net, &group), write_vector(net, group.pooled, window->text_hashes[0], out);

@@ -15,6 +15,8 @@ enum { INPUT_PEAK = 8191 };
 #define add_products add_pair_products
 #endif
 
+#define MIN(a, b) ((a) < (b) ? (a) : (b))
+
 /* A 32-bit lane holds PER_LANE inputs. */
 enum { PANEL = 16, PER_LANE = 4 / sizeof(fixed_point) };
 /* A tile's sums stay in registers, of which AVX-512 has twice as many. */
@@ -98,12 +100,12 @@ static inline __attribute__((always_inline)) void tile(const int rows, const int
 
 static inline __attribute__((always_inline)) void linear_fetching(Fixed in, int64_t rows, int64_t depth,
                                                                   const void *layer, float *out, int64_t columns,
-                                                                  Ahead *ahead) {
+                                                                  int64_t first_column, Ahead *ahead) {
 #define TILES(height, vectors)                                                                             \
     for (; r + height <= rows; r += height)                                                                \
     tile(height, vectors, in.values + r * depth, in.steps + r, depth, panel_of(layer, depth, c), c % PANEL, \
          out + r * columns + c, columns, ahead)
-    int64_t c = 0, r;
+    int64_t c = first_column, r;
     for (; c + TILE_VECTORS * LANES <= columns; c += TILE_VECTORS * LANES) {
         r = 0;
         TILES(TILE_ROWS, TILE_VECTORS);
@@ -119,5 +121,5 @@ static inline __attribute__((always_inline)) void linear_fetching(Fixed in, int6
 }
 
 static void linear(Fixed in, int64_t rows, int64_t depth, const void *layer, float *out, int64_t columns) {
-    linear_fetching(in, rows, depth, layer, out, columns, NULL);
+    linear_fetching(in, rows, depth, layer, out, columns, 0, NULL);
 }
