@@ -5,6 +5,7 @@ import mmap
 import os
 import sys
 import tempfile
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -17,9 +18,16 @@ import loky
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_WORKER = "sts-worker"
+
 
 def thread_count() -> int:
-    """`OMP_NUM_THREADS`, which Spark sets to a task's share of the cores, or else the usable cores."""
+    """`OMP_NUM_THREADS`, which Spark sets to a task's share of the cores, or else the usable cores.
+
+    On a thread of `map_on_threads` it is 1, since those fill the cores already.
+    """
+    if threading.current_thread().name.startswith(_WORKER):
+        return 1
     limit = os.environ.get("OMP_NUM_THREADS", "")
     if limit.isdecimal() and int(limit) > 0:
         return int(limit)
@@ -57,7 +65,7 @@ def map_on_threads(work: Callable[[Item], Result], items: Iterable[Item]) -> Ite
     if threads == 1:
         yield from map(work, items)
         return
-    pool = ThreadPoolExecutor(threads)
+    pool = ThreadPoolExecutor(threads, _WORKER)
     pending: deque[Future[Result]] = deque()
     try:
         for item in items:

@@ -16,6 +16,7 @@ from sts_encoder.io.corpus import Corpus
 from sts_encoder.io.formats.options import ReadOptions
 from sts_encoder.io.limits import check_text_lengths
 from sts_encoder.io.source import Source, open_source
+from sts_encoder.neighbours import spill
 from sts_encoder.progress import Advance, Progress
 from sts_encoder.store.locations import Location, PathLike
 from sts_encoder.text.normalise import hash_texts, normalise
@@ -138,6 +139,7 @@ def read_embeddings(
         rows = rows[~is_blank[targets[rows]]]
         matrix = embedding_matrix(batch.column(0).take(rows), model.dimensions, source.name)
         vectors[targets[rows]] = model.metric.stored(matrix)
+        spill.release(vectors)
     return vectors
 
 

@@ -19,6 +19,7 @@ from sts_encoder.encoder.tokeniser import Tokeniser, Vocabulary
 from sts_encoder.errors import InputError, require_extra
 from sts_encoder.machine import map_on_threads, thread_count
 from sts_encoder.native import string_buffers
+from sts_encoder.neighbours import spill
 from sts_encoder.neighbours.metric import Cosine, Manhattan
 from sts_encoder.progress import Advance
 from sts_encoder.text.fields import plain_texts
@@ -172,7 +173,7 @@ class Encoder:
 
         def encode_batch(batch: tuple[int, pa.Array]) -> int:
             start, strings = batch
-            out[start : start + len(strings)] = self.metric.stored(self._network.encode(strings))
+            spill.put(out, start, self.metric.stored(self._network.encode(strings)))
             return len(strings)
 
         for done in map_on_threads(encode_batch, _batches(chunks)):
@@ -246,15 +247,20 @@ def as_strings(texts: Texts) -> pa.Array | pa.ChunkedArray:
     return texts
 
 
+def batch_bytes(total: int) -> int:
+    """For so many bytes of text; small enough that every core gets some."""
+    return min(max(total // thread_count() + 1, SMALLEST_BATCH_BYTES), BATCH_BYTES)
+
+
 def _batches(chunks: Iterable[pa.Array]) -> Iterator[tuple[int, pa.Array]]:
-    """Slices of about equal work, each with its first row; small enough that every core gets some."""
+    """Slices of about equal work, each with its first row."""
     first_row = 0
     for chunk in chunks:
         offsets = string_buffers(chunk)[1]
         # Each row counts for some bytes too, or a run of blank rows would make one huge batch.
         work = offsets - offsets[0] + 8 * np.arange(len(offsets))
-        size = np.clip(work[-1] // thread_count() + 1, SMALLEST_BATCH_BYTES, BATCH_BYTES)
-        cuts = np.unique([*np.searchsorted(work, np.arange(0, work[-1], size)), len(chunk)]).tolist()
+        starts = np.searchsorted(work, np.arange(0, work[-1], batch_bytes(work[-1])))
+        cuts = np.unique([*starts, len(chunk)]).tolist()
         for start, stop in pairwise(cuts):
             yield first_row + start, chunk[start:stop]
         first_row += len(chunk)

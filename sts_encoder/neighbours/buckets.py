@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.machine import map_on_threads
+from sts_encoder.machine import map_on_threads, thread_count
 from sts_encoder.native import Kernel
 from sts_encoder.neighbours import spill
 from sts_encoder.neighbours.pairs import Pairs, radius_of, score_of
@@ -70,6 +70,13 @@ class Buckets:
         return cls(as_halves(vectors), encoded.dictionary, *grouped)
 
     @classmethod
+    def named(cls, vectors: np.ndarray, labels: np.ndarray, wanted: np.ndarray) -> Self:
+        """Of all rows, only those with a `wanted` label, which for a few of those is far quicker."""
+        names = _as_arrow(wanted).unique()
+        rows, starts = sort_by_bucket(np.arange(len(labels)), places_among(labels, names), len(names) + 1)
+        return cls(as_halves(vectors), names, rows[: starts[-2]], starts[:-1])
+
+    @classmethod
     def numbered(cls, vectors: np.ndarray, rows: np.ndarray, starts: np.ndarray) -> Self:
         """Buckets labelled 0, 1, 2 and so on, from rows that are in their order already."""
         rows, starts = as_row_numbers(rows, len(vectors)), as_row_numbers(starts, len(rows) + 1)
@@ -114,9 +121,8 @@ class Buckets:
     ) -> Iterator[Result]:  # fmt: skip
         """Runs `scan` over the visits on all cores, telling `advance` each share of the work that is done."""
         dimensions, count = self.vectors.shape[1], len(self.labels)
-        numbers = pc.index_in(_as_arrow(labels), value_set=self.labels)
         # Visits to buckets that do not exist go to one past the last, which no span covers.
-        numbers = _as_numpy(numbers.fill_null(count) if numbers.null_count else numbers)
+        numbers = places_among(labels, self.labels)
         visitors, starts = sort_by_bucket(as_row_numbers(visitors, len(queries)), numbers, count + 1)
         spans = np.stack([starts[:-2], starts[1:-1], self.starts[:-1], self.starts[1:]], axis=1)
         tasks = _tasks(_cut(_cut(spans, 2, SPAN_ROWS), 0, SPAN_QUERIES))
@@ -175,6 +181,20 @@ def _rounds(tasks: list[np.ndarray], *sides: tuple[_Window, np.ndarray]) -> Iter
         if any(full) or end == len(tasks):
             yield tasks[start:end]
             start = end
+
+
+def places_among(labels: np.ndarray, names: pa.Array | np.ndarray) -> np.ndarray:
+    """Each label's int32 place among the distinct `names`, or else their count."""
+    names = _as_arrow(names) if isinstance(names, np.ndarray) else names
+
+    def find(some: np.ndarray) -> np.ndarray:
+        places = pc.index_in(_as_arrow(some), value_set=names)
+        return _as_numpy(places.fill_null(len(names)) if places.null_count else places)
+
+    pieces = min(thread_count(), len(labels) // max(len(names), SPAN_ROWS))
+    if pieces < 2:
+        return find(labels)
+    return np.concatenate(list(map_on_threads(find, np.array_split(labels, pieces))))
 
 
 def sort_by_bucket(rows: np.ndarray, numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:

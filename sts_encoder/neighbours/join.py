@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from sts_encoder.neighbours.buckets import Buckets, Nearest, sort_by_bucket
+from sts_encoder.neighbours.buckets import Buckets, Nearest, places_among, sort_by_bucket
 from sts_encoder.neighbours.cells import NEAR_PROBES, Cells
 from sts_encoder.neighbours.layout import Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs
@@ -80,9 +80,11 @@ def self_join(
         plan = settle_plan(plan, layout, progress)
     with progress.stage("route"):
         near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
+        near[_is_alone(rows.keys)] = -1
     with progress.stage("join", len(rows) * max(plan.probes, 1), "probes") as advance:
         # Buckets in the order of their cells: those that are scanned together share many visitors.
-        by_home = sort_by_bucket(np.arange(len(rows)), near[:, 0].copy(), near.max(initial=0) + 1)[0]
+        by_home = np.flatnonzero(near[:, 0] >= 0)
+        by_home = sort_by_bucket(by_home, near[by_home, 0], near.max(initial=0) + 1)[0]
         buckets = Buckets.group(rows.vectors, by_home, bucket_labels(rows.keys, near[:, 0])[by_home])
         del by_home
         counts = np.zeros(len(rows), np.int32)
@@ -157,12 +159,19 @@ def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
     return plan
 
 
+def _is_alone(keys: np.ndarray) -> np.ndarray:
+    """Most keys are one row's, which has nobody to meet."""
+    ordered = np.sort(keys)
+    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
+    return places_among(keys, shared) == len(shared)
+
+
 def _near_passes(keys: np.ndarray, near: np.ndarray) -> Iterator[Visits]:
     """A pass has all visits to a range of cells, so that each bucket is coded once."""
     passes = min(-(-near.size // NEAR_PASS_VISITS), MOST_NEAR_PASSES)
     sample = np.sort(near[:: passes or 1], axis=None)
     sample = sample[sample >= 0]
-    firsts = np.unique([0, *sample[len(sample) * np.arange(1, passes) // passes]])
+    firsts = np.unique([0, *sample[len(sample) * np.arange(1, passes if len(sample) else 0) // passes]])
     for first, end in itertools.pairwise([*firsts.tolist(), np.iinfo(np.int32).max]):
         places = np.flatnonzero((near >= first) & (near < end))
         visitors = places // near.shape[1]
@@ -176,7 +185,7 @@ def _wide_passes(
         return
     for part in _passes(len(rows), plan.probes):
         # Wide routes are dear, and rows that the near ones showed to be dense have no use for them.
-        sparse = part.start + np.flatnonzero(counts[part] <= plan.limit)
+        sparse = part.start + np.flatnonzero((counts[part] <= plan.limit) & (near[part, 0] >= 0))
         some = rows.take(sparse)
         routes = layout.route(some.vectors, some.keys, plan.probes)
         routes[:, :NEAR_PROBES][near[sparse] >= 0] = -1

@@ -20,8 +20,10 @@ MIN_TRUE_PAIRS = 100
 # The sample grows in rounds until it has both: the pairs of one row tend to be found or missed together.
 ENOUGH_TRUE_PAIRS = 500
 ENOUGH_MATCHED_ROWS = 300
+SURE_ROWS, SURE_MATCHED_ROWS = 2048, 64  # are enough, if half of `SURE_PROBES` find every pair
 ROUND_ENDS = (512, 2048, 4096, 6144, 8192)
-PROBE_STEPS = (8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
+SURE_PROBES, LEAST_PROBES = 4, 8
+PROBE_STEPS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
 MATCH_LIMIT = 2048
 THINNED_MATCH_LIMIT = 64
 MOST_PAIRS = 1 << 22  # or four a row: a join that expects more lists only `THINNED_MATCH_LIMIT` of each row
@@ -60,7 +62,7 @@ def tally_matches(sample: Rows, batch: Rows, layout: Layout, threshold: float) -
     """
     counts = np.zeros(len(sample), np.int32)
     queries = sample.vectors.copy()  # apart from the batch's, even if the sample is the batch
-    buckets = Buckets.group(batch.vectors, np.arange(len(batch)), batch.keys)
+    buckets = Buckets.named(batch.vectors, batch.keys, sample.keys)
     pairs = buckets.within(queries, np.arange(len(sample)), sample.keys, threshold, MATCH_LIMIT + 1, counts)
     pairs = pairs.take(sample.hashes[pairs.a] != batch.hashes[pairs.b])
     tally = tally_pairs(sample, batch, pairs, layout, mutual=True)
@@ -98,11 +100,11 @@ def choose_plan(tally: np.ndarray, row_count: int, most_pairs: int = MOST_PAIRS)
     matches = tally.sum(axis=1)
     too_many = matches.sum() * row_count > 2 * max(most_pairs, 4 * row_count) * len(tally)
     limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
-    return _narrowest(tally[matches <= MATCH_LIMIT], limit, PROBE_STEPS[0])
+    return _narrowest(tally[matches <= MATCH_LIMIT], limit, SURE_PROBES if _is_sure(tally) else LEAST_PROBES)
 
 
 def is_wide(plan: Plan) -> bool:
-    return plan.probes != PROBE_STEPS[0]
+    return not 0 < plan.probes <= LEAST_PROBES
 
 
 def plan_for_matches(plan: Plan, proposed: int, tally: np.ndarray) -> Plan:
@@ -113,19 +115,19 @@ def plan_for_matches(plan: Plan, proposed: int, tally: np.ndarray) -> Plan:
     """
     if 2 * tally.sum() > proposed:
         return plan
-    return replace(_narrowest(tally, VERIFIED_DEPTH + 1, PROBE_STEPS[0]), limit=plan.limit)
+    return replace(_narrowest(tally, VERIFIED_DEPTH + 1, LEAST_PROBES), limit=plan.limit)
 
 
 def choose_cross_plan(tally: np.ndarray) -> Plan:
     """For a join in which only the queries probe: a pair has one chance to be found, so it starts wider."""
     tally = _until_enough(_rounds(tally))
-    return _narrowest(tally, int(tally.sum(axis=1).max(initial=0)), 2 * PROBE_STEPS[0])
+    return _narrowest(tally, int(tally.sum(axis=1).max(initial=0)), 2 * LEAST_PROBES)
 
 
 def exact_nearest(queries: Rows, base: Rows, threshold: float, k: int) -> Pairs:
     """The `k` best matches of each query under its key, by brute force."""
     best = Nearest(len(queries), k, threshold)
-    buckets = Buckets.group(base.vectors, np.arange(len(base)), base.keys)
+    buckets = Buckets.named(base.vectors, base.keys, queries.keys)
     buckets.improve(best, queries.vectors, np.arange(len(queries)), queries.keys)
     return best.pairs()
 
@@ -146,10 +148,19 @@ def _until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
     taken = []
     for tally in tallies:
         taken.append(tally)
-        matches = np.concatenate(taken).sum(axis=1)
-        if matches.sum() >= ENOUGH_TRUE_PAIRS and np.count_nonzero(matches) >= ENOUGH_MATCHED_ROWS:
+        matches = (whole := np.concatenate(taken)).sum(axis=1)
+        if _is_sure(whole) or (
+            matches.sum() >= ENOUGH_TRUE_PAIRS and np.count_nonzero(matches) >= ENOUGH_MATCHED_ROWS
+        ):
             break
     return np.concatenate(taken)
+
+
+def _is_sure(tally: np.ndarray) -> bool:
+    """Twice the probes miss several times fewer pairs, so this says more than its few pairs seem to."""
+    found = tally[:, : np.searchsorted(PROBE_STEPS, SURE_PROBES // 2, "right")].sum(axis=1)
+    is_large = len(tally) >= SURE_ROWS and np.count_nonzero(found) >= SURE_MATCHED_ROWS
+    return bool(is_large and MIN_TRUE_PAIRS <= tally.sum() == found.sum())
 
 
 def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:

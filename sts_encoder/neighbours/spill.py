@@ -7,7 +7,9 @@ again, and reads the file front to back, which is quick even if the system has n
 import itertools
 import mmap
 import os
+import sys
 import tempfile
+import weakref
 from contextlib import suppress
 from pathlib import Path
 
@@ -24,6 +26,7 @@ _kernel = Kernel("neighbours/scan")
 
 class _Spill(mmap.mmap):
     address: int
+    file: int
     window_rows: int
 
 
@@ -33,6 +36,8 @@ def spilled_vectors(folder: Path, rows: int, dimensions: int, window_rows: int) 
     with tempfile.TemporaryFile(dir=folder) as file:
         _reserve(file.fileno(), size)
         spill = _Spill(file.fileno(), size)
+        spill.file = os.dup(file.fileno())
+    weakref.finalize(spill, os.close, spill.file)
     vectors = np.ndarray((rows, dimensions), np.float16, spill)
     spill.address, spill.window_rows = vectors.ctypes.data, window_rows
     return vectors
@@ -50,6 +55,18 @@ def release(vectors: np.ndarray) -> None:
         start = vectors.ctypes.data - spill.address
         first = max(start // _LARGEST_PAGE - 1, 0) * _LARGEST_PAGE
         release_pages(spill, first, start - first + vectors.nbytes + _LARGEST_PAGE)
+
+
+def put(vectors: np.ndarray, start: int, rows: np.ndarray) -> None:
+    """Sets the rows from `start` on, from any thread. To write a file is quicker than to write its map."""
+    target = vectors[start : start + len(rows)]
+    if (spill := _spill_of(vectors)) is None or sys.platform != "linux":
+        target[:] = rows
+        return release(target)
+    data = np.ascontiguousarray(rows, target.dtype).reshape(target.size).view(np.uint8)
+    done, place = 0, target.ctypes.data - spill.address
+    while done < len(data):
+        done += os.pwrite(spill.file, data[done:].data, place + done)
 
 
 def take(vectors: np.ndarray, rows: np.ndarray | slice, out: np.ndarray | None = None) -> np.ndarray:

@@ -1,45 +1,66 @@
 """The vectors, keys and scores of distinct texts."""
 
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 import numpy as np
+import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import read_embeddings
 from sts_encoder.io import Source
-from sts_encoder.machine import map_on_threads
+from sts_encoder.match.verifier import Verifier
 from sts_encoder.neighbours import spill
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.text_set import TextSet
-from sts_encoder.progress import Advance
 from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import normalise
 
 
+@dataclass(frozen=True)
+class Encoding:
+    """What the encode stage makes of a batch of texts, on a core or in a task."""
+
+    model: Encoder | None
+    verifier: Verifier
+    with_keys: bool
+
+    def __call__(self, texts: pa.Array) -> dict[str, np.ndarray]:
+        made, mended, prepared = {}, self.verifier.mended(texts), None
+        if self.model is not None:
+            made["vectors"] = self.model.encode_prepared(prepared := self.model.prepare(mended))
+        if self.with_keys:
+            is_normal = self.model is not None and not self.model.is_foreign and mended is texts
+            made["keys"] = self.verifier.keys(prepared if is_normal else normalise(texts))
+        return made
+
+
 def with_vectors(texts: TextSet, context: Context) -> TextSet:
     """Ready for the joins. Vectors that it has already stay."""
-    vectors = encode_texts(texts, context) if texts.vectors is None else texts.vectors
-    keys = np.zeros(len(texts), np.uint64)
-
-    def fill(numbers: np.ndarray) -> int:
-        keys[numbers] = context.verifier.keys(normalise(texts.texts(numbers)))
-        return len(numbers)
-
-    if context.settings.mode.guard or context.model.is_foreign:
-        with context.progress.stage("guard", len(texts)) as advance:
-            for done in map_on_threads(fill, texts.batches()):
-                advance(done)
-    return replace(texts, keys=keys, vectors=vectors)
+    model, keys = context.model, np.zeros(len(texts), np.uint64)
+    out = {"keys": keys} if context.settings.mode.guard or model.is_foreign else {}
+    if texts.vectors is None:
+        out["vectors"] = context.budget.vectors(texts.count, model.metric.width)
+    _fill(out, texts, context)
+    return replace(texts, keys=keys, vectors=out.get("vectors", texts.vectors))
 
 
 def encode_texts(texts: TextSet, context: Context, out: np.ndarray | None = None) -> np.ndarray:
     """A vector for each member."""
-    model, mended = context.model, context.verifier.mended
-    vectors = context.budget.vectors(texts.count, model.metric.width) if out is None else out
-    with context.progress.stage("encode", texts.count) as advance:
-        batches = (model.prepare(mended(texts.texts(some))) for some in texts.batches())
-        context.workers.encode(batches, model, vectors, _releasing(vectors, advance))
+    vectors = context.budget.vectors(texts.count, context.model.metric.width) if out is None else out
+    _fill({"vectors": vectors}, texts, context)
     return vectors
+
+
+def _fill(out: dict[str, np.ndarray], texts: TextSet, context: Context) -> None:
+    def store(start: int, made: dict[str, np.ndarray]) -> None:
+        for name, values in made.items():
+            spill.put(out[name], start, values)
+
+    work = Encoding(context.model if "vectors" in out else None, context.verifier, "keys" in out)
+    with context.progress.stage("encode" if work.model else "guard", texts.count) as advance:
+        for done in context.workers.encode(texts, work, store) if out else ():
+            advance(done)
 
 
 def load_vectors(path: PathLike | Source, texts: TextSet, context: Context, out: np.ndarray) -> None:
@@ -47,7 +68,7 @@ def load_vectors(path: PathLike | Source, texts: TextSet, context: Context, out:
     model, written = context.model, texts.texts(texts.numbers)
     with context.progress.stage("load embeddings", texts.count) as advance:
         read_embeddings(
-            path, model, texts.ids_of(texts.numbers), normalise(written), out, _releasing(out, advance)
+            path, model, texts.ids_of(texts.numbers), normalise(written), out, advance
         )
         # The verifier may have some texts scored in another form.
         mended = context.verifier.mended(written)
@@ -72,11 +93,3 @@ def score_pairs(texts: TextSet, a: np.ndarray, base: TextSet, b: np.ndarray, con
         vectors, places = side(texts, np.concatenate([a, b]))
         return context.model.metric.scores(vectors, places[: len(a)], vectors, places[len(a) :])
     return context.model.metric.scores(*side(texts, a), *side(base, b))
-
-
-def _releasing(vectors: np.ndarray, advance: Advance) -> Advance:
-    def after_batch(count: int) -> None:
-        spill.release(vectors)
-        advance(count)
-
-    return after_batch

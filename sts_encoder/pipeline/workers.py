@@ -5,22 +5,32 @@ from collections.abc import Callable, Iterable
 import numpy as np
 import pyarrow as pa
 
-from sts_encoder.encoder import Encoder
+from sts_encoder.encoder.encoder import batch_bytes
 from sts_encoder.machine import map_on_threads
 from sts_encoder.match.verifier import TextPairs
 from sts_encoder.neighbours import Join, Pairs, Rows, exact_nearest, self_join
 from sts_encoder.neighbours.join import Passes
-from sts_encoder.progress import Advance, Progress
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import spans_of
+from sts_encoder.progress import Progress
+
+Arrays = dict[str, np.ndarray]
 
 
 class Workers:
     """This machine's cores. Results come in the order of the work."""
 
     def encode(
-        self, batches: Iterable[pa.Array], encoder: Encoder, out: np.ndarray, advance: Advance
-    ) -> None:
-        """Fills `out` with the vectors of these prepared texts."""
-        encoder.encode_stream(batches, out, advance)
+        self, texts: TextSet, work: Callable[[pa.Array], Arrays], store: Callable[[int, Arrays], None]
+    ) -> Iterable[int]:
+        """Stores what `work` makes of each batch, by its place among the members, and yields its length."""
+        numbers, sizes = texts.numbers, texts.sizes(texts.numbers)
+
+        def run(span: slice) -> int:
+            store(span.start, work(texts.texts(numbers[span])))
+            return span.stop - span.start
+
+        return map_on_threads(run, spans_of(sizes, batch_bytes(int(sizes.sum()))))
 
     def self_join(
         self,

@@ -13,7 +13,6 @@ from sts_encoder.encoder.embeddings import embeddings_fingerprint, read_embeddin
 from sts_encoder.errors import InputError
 from sts_encoder.io import Corpus, Source
 from sts_encoder.machine import map_on_threads
-from sts_encoder.neighbours import spill
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.progress import Progress
 from sts_encoder.search.columns import KeptColumns
@@ -128,18 +127,11 @@ class Intake:
                 yield some
 
         with self.progress.stage("encode", len(rows)) as advance:
-
-            def after_batch(count: int) -> None:
-                spill.release(vectors)
-                advance(count)
-
             if self.embeddings is None:
-                encoder.encode_stream(watched(), vectors, after_batch)
+                encoder.encode_stream(watched(), vectors, advance)
             else:
                 normalised = normalise(pa.chunked_array(list(watched()), pa.large_string()))
-                read_embeddings(
-                    self.embeddings, encoder, corpus.ids.take(rows), normalised, vectors, after_batch
-                )
+                read_embeddings(self.embeddings, encoder, corpus.ids.take(rows), normalised, vectors, advance)
         if warning := encoder.language_warning(pa.chunked_array(sample, pa.large_string())):
             self.progress.warn(warning)
         warn_of_cuts(sum(cuts), self.progress)

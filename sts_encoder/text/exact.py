@@ -14,7 +14,7 @@ AS_WRITTEN = 0  # in place of a normaliser's version, under --match identical
 # What exports write where there is no text. A few words in brackets are such a note in any language.
 _MISSING = "abstract|answer|body|comments?|content|data|description|notes?|response|subject|summary|text"
 _STAND_IN = (
-    r"[\[<(]\pL[\pL /.'-]{0,50}[\]>)]"
+    r"[\[<(]\pL[\pL /.'-]*[\]>)]"
     r"|-+|[–—]|#?n/a|#\pL+(/0)?[!?]|n\.?a|nan|nil|null|none|undefined|unknown|missing|empty"
     r"|blank|tb[acd]|deleted|removed|redacted|untitled|not (available|applicable|provided|specified|given)"
     rf"|no ({_MISSING})( (is |was )?(available|provided|given|found))?"

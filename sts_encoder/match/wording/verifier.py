@@ -50,6 +50,9 @@ class Wording(Verifier):
 
     def mended(self, texts: pa.Array) -> pa.Array:
         """The model would read a word that is broken at a line's end as two unknown ones."""
+        data, offsets = string_buffers(texts)
+        if not (data[offsets[0] : offsets[-1]] == ord("\n")).any():
+            return texts
         if not pc.any(is_broken := pc.match_substring_regex(texts, _LINE_BREAK)).as_py():
             return texts
         whole = pc.replace_substring_regex(

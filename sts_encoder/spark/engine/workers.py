@@ -13,7 +13,6 @@ import safetensors.numpy
 from pyspark.sql import SparkSession
 
 from sts_encoder import state
-from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location, open_source
 from sts_encoder.match.verifier import TextPairs
@@ -22,8 +21,9 @@ from sts_encoder.neighbours import Join, Pairs, Rows, exact_nearest
 from sts_encoder.neighbours.join import Passes
 from sts_encoder.pipeline.engine import Engine, Output
 from sts_encoder.pipeline.job import Job
-from sts_encoder.pipeline.workers import Workers
-from sts_encoder.progress import Advance, Progress
+from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.workers import Arrays, Workers
+from sts_encoder.progress import Progress
 from sts_encoder.spark.engine.join import self_join
 from sts_encoder.spark.io.corpus import Unread
 from sts_encoder.spark.runtime.cluster import numbered_tasks
@@ -33,8 +33,6 @@ from sts_encoder.spark.runtime.shipping import ship
 from sts_encoder.spark.runtime.work import Table, Work, require_shared, work_folder
 from sts_encoder.state.rules import refuse_unsupported
 from sts_encoder.store.remote import touch, writing_file
-
-Arrays = dict[str, np.ndarray]
 
 
 @contextmanager
@@ -77,16 +75,14 @@ class SparkWorkers(Workers):
     work: Work
 
     def encode(
-        self, batches: Iterable[pa.Array], encoder: Encoder, out: np.ndarray, advance: Advance
-    ) -> None:
-        model, start = ship(self.work.session, encoder), 0
-
-        def run(piece: Arrays) -> Arrays:
-            return {"vectors": model.get().encode_prepared(_texts(piece))}
-
-        for done in self._map(run, map(_text_arrays, batches)):
-            out[start : (start := start + len(done["vectors"]))] = done["vectors"]
-            advance(len(done["vectors"]))
+        self, texts: TextSet, work: Callable[[pa.Array], Arrays], store: Callable[[int, Arrays], None]
+    ) -> Iterable[int]:
+        shipped, start = ship(self.work.session, work), 0
+        pieces = (_text_arrays(texts.texts(numbers)) for numbers in texts.batches())
+        for made in self._map(lambda piece: shipped.get()(_texts(piece)), pieces):
+            store(start, made)
+            yield (count := len(next(iter(made.values()))))
+            start += count
 
     def self_join(
         self,
