@@ -67,9 +67,7 @@ def load_vectors(path: PathLike | Source, texts: TextSet, context: Context, out:
     """Fills `out` with the vectors that `sts embed` saved for the members."""
     model, written = context.model, texts.texts(texts.numbers)
     with context.progress.stage("load embeddings", texts.count) as advance:
-        read_embeddings(
-            path, model, texts.ids_of(texts.numbers), normalise(written), out, advance
-        )
+        read_embeddings(path, model, texts.ids_of(texts.numbers), normalise(written), out, advance)
         # The verifier may have some texts scored in another form.
         mended = context.verifier.mended(written)
         if len(rows := np.flatnonzero(pc.not_equal(mended, written))):

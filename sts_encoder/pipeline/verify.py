@@ -1,6 +1,5 @@
 """The verify stage: hands pairs to a verifier with their texts, and lets the user's own word overrule it."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -81,14 +80,12 @@ class Checker:
         return self._ask("confirm", pairs, advance)
 
     def _ask(self, method: str, pairs: Pairs, advance: Advance | None) -> np.ndarray:
-        def batches() -> Iterator[TextPairs]:
-            sizes = self.texts.sizes(pairs.a) + self.base.sizes(pairs.b) + _BYTES_PER_PAIR[method]
-            return (self._with_texts(pairs.take(span)) for span in spans_of(sizes))
-
         strengths = [np.zeros(0, np.float32)]
-        for batch in (
-            self.context.workers.ask(batches(), getattr(self.verifier, method)) if len(pairs) else ()
-        ):
+        if not len(pairs):
+            return strengths[0]
+        sizes = self.texts.sizes(pairs.a) + self.base.sizes(pairs.b) + _BYTES_PER_PAIR[method]
+        batches = map(pairs.take, spans_of(sizes))
+        for batch in self.context.workers.ask(batches, self._with_texts, getattr(self.verifier, method)):
             strengths.append(batch)
             if advance:
                 advance(len(batch))

@@ -50,7 +50,10 @@ class Workers:
         return map_on_threads(lambda piece: exact_nearest(*piece, threshold, k), pieces)
 
     def ask(
-        self, batches: Iterable[TextPairs], method: Callable[[TextPairs], np.ndarray]
+        self,
+        batches: Iterable[Pairs],
+        with_texts: Callable[[Pairs], TextPairs],
+        method: Callable[[TextPairs], np.ndarray],
     ) -> Iterable[np.ndarray]:
         """What a verifier's `method` says of each batch."""
-        return map_on_threads(method, batches)
+        return map_on_threads(lambda pairs: method(with_texts(pairs)), batches)

@@ -3,8 +3,9 @@
 #include "../../text/words.h"
 #include "sequences.h"
 
-/* Of a shared start or end, only so many bytes are read: more than any rule looks at. */
-enum { CONTEXT_BYTES = 300 };
+/* Of a shared start or end, only so many bytes are read, and fewer of an earlier sentence: more than any rule
+ * looks at. A full stop after a word of STOPPED_LETTERS is no abbreviation's. */
+enum { CONTEXT_BYTES = 300, EARLIER_BYTES = 24, STOPPED_LETTERS = 5 };
 
 typedef enum { ADDED, REMOVED, REPLACED, MOVED, MARKS, RECASED } EditKind;
 
@@ -40,9 +41,18 @@ static inline int has_attachment(Reader text) {
     return has_fields(text) && text.end > 1 && text.bytes[text.end - 2] == ATTACHED;
 }
 
-/* A place about CONTEXT_BYTES on from `at`, between words if the script has spaces. */
+/* How many bytes before `at` are read. */
+static int64_t context_before(const uint8_t *bytes, int64_t at) {
+    for (int64_t i = at - 1; i > STOPPED_LETTERS && at - i < CONTEXT_BYTES - EARLIER_BYTES; i--) {
+        int ends = bytes[i] == ' ' && bytes[i - 1] == '.';
+        for (int back = 0; ends && back < STOPPED_LETTERS; back++) ends = within(bytes[i - 2 - back], 'a', 'z');
+        if (ends || bytes[i] == '\n' || bytes[i] == FIELD_END) return at - i + EARLIER_BYTES;
+    }
+    return CONTEXT_BYTES;
+}
+
+/* The first place from `at` on that lies between words, if the script has spaces. */
 static int64_t context_edge(Reader text, int64_t at, int step) {
-    at += step * CONTEXT_BYTES;
     for (int more = 0; at > 0 && at < text.end; at += step, more++)
         if (text.bytes[at] == ' ' || (more > CONTEXT_BYTES && (text.bytes[at] & 0xc0) != 0x80)) return at;
     return step < 0 ? 0 : text.end;
@@ -56,8 +66,8 @@ static int skip_shared_ends(Reader text[2]) {
     while (head < most && a[head] == b[head]) head++;
     while (head + tail + 8 <= most && !memcmp(a + n - tail - 8, b + m - tail - 8, 8)) tail += 8;
     while (head + tail < most && a[n - 1 - tail] == b[m - 1 - tail]) tail++;
-    text[0].at = text[1].at = context_edge(text[0], head, -1);
-    text[0].end = context_edge(text[0], n - tail, 1), text[1].end = m - (n - text[0].end);
+    text[0].at = text[1].at = context_edge(text[0], head - context_before(a, head), -1);
+    text[0].end = context_edge(text[0], n - tail + CONTEXT_BYTES, 1), text[1].end = m - (n - text[0].end);
     return head < most ? b[head] < a[head] : m < n;
 }
 

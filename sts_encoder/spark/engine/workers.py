@@ -121,7 +121,10 @@ class SparkWorkers(Workers):
         return (Pairs(**done) for done in self._map(run, map(arrays, pieces)))
 
     def ask(
-        self, batches: Iterable[TextPairs], method: Callable[[TextPairs], np.ndarray]
+        self,
+        batches: Iterable[Pairs],
+        with_texts: Callable[[Pairs], TextPairs],
+        method: Callable[[TextPairs], np.ndarray],
     ) -> Iterable[np.ndarray]:
         shipped = ship(self.work.session, method)
 
@@ -131,7 +134,8 @@ class SparkWorkers(Workers):
             }
 
         pieces = (
-            _text_arrays(each.texts) | {"a": each.a, "b": each.b, "score": each.score} for each in batches
+            _text_arrays(each.texts) | {"a": each.a, "b": each.b, "score": each.score}
+            for each in map(with_texts, batches)
         )
         return (done["strength"] for done in self._map(run, pieces))
 
