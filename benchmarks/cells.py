@@ -44,16 +44,14 @@ def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) 
     routes = fitted.route(some, plan.probes)
     routing_time = (time.process_time() - start) / len(some)
     scanned = (np.where(routes < 0, 0, sizes[routes]).sum(axis=1).mean() - 1) * scale
-    routing = Routing(layout, np.concatenate([[0], (sizes + 1).cumsum() / (sizes + 1).sum()]))
+    routing = Routing.of(layout, sizes)
     batch = pa.table(
         {"node": np.arange(len(some)), "key": np.zeros(len(some), np.int64), "vector": packed(some)}
     )
     blocks = round(len(rows) * scale / ROWS_PER_TASK)
     sent = sum(
-        len(each["node"]) for each in routing.send(batch, "key", plan.probes, blocks, lives=True, visits=True)
+        each[0].nbytes for each in routing.send(batch, "key", plan.probes, blocks, lives=True, visits=True)
     )
-    # An UnsafeRow: a length, a bit field, six fixed slots, the vector and the route.
-    row_bytes = 4 + 8 + 6 * 8 + some[0].nbytes + 4 * plan.probes
     return [
         f"{len(rows) * scale / 1e6:.0f}M",
         f"{len(fitted):,}",
@@ -62,7 +60,7 @@ def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) 
         f"{routing_comparisons(fitted, some[:5000]):,.0f}",
         f"{scanned:,.0f}",
         f"{routing_time * 1e6:.0f} µs",
-        f"{sent / len(some) * row_bytes:,.0f}",
+        f"{sent / len(some):,.0f}",
     ]
 
 

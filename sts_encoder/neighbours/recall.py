@@ -52,7 +52,7 @@ def sample_size(queries: int, base_rows: int) -> int:
 def tally_sample(queries: Rows, size: int, tally: Callable[[np.ndarray], np.ndarray]) -> np.ndarray:
     """Tallies the sample round by round, and skips the rounds that the plan would not look at."""
     sample = lowest_hashes(queries, size)
-    return _until_enough(map(tally, _rounds(sample)))
+    return until_enough(map(tally, _rounds(sample)))
 
 
 def tally_matches(sample: Rows, batch: Rows, layout: Layout, threshold: float) -> np.ndarray:
@@ -96,7 +96,7 @@ def tally_pairs(sample: Rows, base: Rows, pairs: Pairs, layout: Layout, *, mutua
 
 def choose_plan(tally: np.ndarray, row_count: int, most_pairs: int = MOST_PAIRS) -> Plan:
     """For a self-join: the narrowest probing that reaches the target, and a limit that keeps pairs linear."""
-    tally = _until_enough(_rounds(tally))
+    tally = until_enough(_rounds(tally))
     matches = tally.sum(axis=1)
     too_many = matches.sum() * row_count > 2 * max(most_pairs, 4 * row_count) * len(tally)
     limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
@@ -120,7 +120,7 @@ def plan_for_matches(plan: Plan, proposed: int, tally: np.ndarray) -> Plan:
 
 def choose_cross_plan(tally: np.ndarray) -> Plan:
     """For a join in which only the queries probe: a pair has one chance to be found, so it starts wider."""
-    tally = _until_enough(_rounds(tally))
+    tally = until_enough(_rounds(tally))
     return _narrowest(tally, int(tally.sum(axis=1).max(initial=0)), 2 * LEAST_PROBES)
 
 
@@ -144,7 +144,7 @@ def _rounds(sampled: np.ndarray) -> list[np.ndarray]:
     return np.split(sampled, [end for end in ROUND_ENDS if end < len(sampled)])
 
 
-def _until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
+def until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
     taken = []
     for tally in tallies:
         taken.append(tally)

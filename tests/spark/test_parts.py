@@ -83,10 +83,9 @@ def test_subregions_are_cut_on_the_cluster_as_on_one_machine(work, monkeypatch):
 
 def test_a_hot_cell_is_split_and_all_its_blocks_get_its_visitors():
     rows = make_rows(np.ones((4000, 8)))
-    hot = routing.Routing(nb.Layout(nb.Cells.fit(rows), rows.keys[:1]), np.array([0.0, 1.0]))
+    hot = routing.Routing(nb.Layout(nb.Cells.fit(rows), rows.keys[:1]), np.zeros(1), np.ones(1))
     batch = pa.table(
         {"node": np.arange(4000), "key": np.zeros(4000, np.int64), "vector": packed(rows.vectors)}
     )
-    homes, visitors = hot.send(batch, "key", 8, 4, lives=True, visits=True)
-    assert np.bincount(homes["block"]).max() < 1100
-    assert (np.bincount(homes["block"]) + np.bincount(visitors["block"]) == 4000).all()
+    homes, visitors = (np.bincount(each[1]) for each in hot.send(batch, "key", 8, 4, lives=True, visits=True))
+    assert homes.max() < 1100 and (homes + visitors == 4000).all()

@@ -35,8 +35,8 @@ def command(
     if dry_run:
         click.echo(shlex.join(words))
         return
-    from sts_encoder.spark.runtime.session import require_spark
+    from sts_encoder.spark.runtime.session import DRIVER_JVM, require_spark
 
     require_spark()
     # Spark's scripts look for their own home with this Python. No process is left to swallow a signal.
-    os.execve(words[0], words, {"PYSPARK_DRIVER_PYTHON": sys.executable, **os.environ})
+    os.execve(words[0], words, {"PYSPARK_DRIVER_PYTHON": sys.executable, **DRIVER_JVM, **os.environ})

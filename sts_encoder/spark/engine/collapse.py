@@ -26,12 +26,13 @@ from sts_encoder.io.columns import is_string, value_type
 from sts_encoder.io.parts import table_part
 from sts_encoder.io.paths import columns_of, values_of
 from sts_encoder.pipeline.context import Context
-from sts_encoder.pipeline.keys import copy_keys, distinct_columns, distinct_matrix, group_keys
+from sts_encoder.pipeline.keys import combine_keys, copy_keys, distinct_columns, distinct_matrix, group_keys
+from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.order import comparable, compared_as_text, keep_values
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextArray
-from sts_encoder.pipeline.vectors import encode_texts, load_vectors, with_vectors
+from sts_encoder.pipeline.vectors import load_vectors, with_vectors
 from sts_encoder.spark.io.corpus import Fields, Rows
 from sts_encoder.spark.runtime.cluster import Plan
 from sts_encoder.spark.runtime.columns import (
@@ -44,16 +45,21 @@ from sts_encoder.spark.runtime.columns import (
     to_bytes,
     unpacked,
     unsigned,
+    values,
 )
 from sts_encoder.spark.runtime.shipping import Shipped
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.stream import SparkStream
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 from sts_encoder.text.exact import exact_form, normal_form
 from sts_encoder.text.fields import plain_texts
 from sts_encoder.text.normalise import hash_texts
 
-UNITS = "row rank id text hash grp keys digest value vector document start end"
+UNITS = "rank row id text hash grp keys digest value vector document start end"
 TEXTS = "node id text copies hash grp keys guard key vector"
 
+_COPIES = "rank node copies"
+_DIGEST = np.dtype([("high", np.uint64), ("low", np.uint64), ("rank", np.int64)])
 _EMBEDDING = [each.name for each in EMBEDDING_FIELDS]
 # A column of text is compared as one type in all batches. A value of that type, added to each, sees to it.
 _EXAMPLE_VALUES = {"int64": "0", "double": "0.5", "large_string": "text"}
@@ -61,32 +67,30 @@ _EXAMPLE_VALUES = {"int64": "0", "double": "0.5", "large_string": "text"}
 
 @dataclass(frozen=True)
 class Distinct:
-    """`units` has a row for each unit, and `shared` the `node` and `copies` of each text that several have.
+    """`units` has a row for each unit. `copies` has one for each that is blank or shares its text.
 
     Texts are told apart by their group and a 128-bit `digest` of their exact form and their `keys` under
     `--distinct`, which is null if blank.
     """
 
     units: Table
-    shared: Table
+    copies: Table
     fields: Fields
 
-    def labelled(self, names: str) -> DataFrame:
+    def labelled(self, names: str) -> Plan:
         """These columns of the units that are not blank, with their `rank`, `node` and `copies`."""
-        units = self.units.select(" ".join(dict.fromkeys(f"{names} rank grp digest".split())))
-        joined = units.where("digest IS NOT NULL").join(
-            self.shared.select("grp digest node copies"), ["grp", "digest"], "left"
-        )
-        return joined.withColumns(
-            {"node": F.coalesce("node", "rank"), "copies": F.coalesce("copies", F.lit(1))}
+
+        def filled(batch: Batch) -> Batch:
+            own = {"node": pc.coalesce(batch["node"], batch["rank"]), "copies": batch["copies"].fill_null(1)}
+            return pa.table(beside(batch, **own)).filter(pc.greater(own["copies"], 0))
+
+        return self.units.joined(names, [self.copies.scan(_COPIES)], _COPIES, "rank", keep_all=True).each(
+            filled
         )
 
-    def texts(self) -> DataFrame:
-        return (
-            self.labelled("id text hash keys vector")
-            .where("node = rank")
-            .select("node", "id", "text", "copies", "hash", "grp", "keys", "vector")
-        )
+    def texts(self) -> Plan:
+        labelled = self.labelled("id text hash grp keys vector")
+        return labelled.each(lambda batch: batch.filter(pc.equal(batch["node"], batch["rank"])))
 
 
 def collapse(
@@ -105,9 +109,35 @@ def collapse(
         value = F.asc_nulls_last("value") if settings.keep_rule == "min" else F.desc_nulls_last("value")
         ranked = units.select(UNITS).orderBy(value, "id").withColumn("rank", F.monotonically_increasing_id())
         units = work.save("order", ranked, UNITS)
-    copies = units.select("grp digest rank").where("digest IS NOT NULL").groupBy("grp", "digest")
-    shared = copies.agg(F.min("rank").alias("node"), F.count("*").alias("copies")).where("copies > 1")
-    return Distinct(units, work.save("collapse", shared, "grp digest node copies"), fields)
+    digests = SparkStream(units.scan("rank grp digest").each(_digests), work, len(units.parts))
+    copies = digests.regroup("high", _DIGEST, units.rows).plan.each(_copies)
+    return Distinct(units, work.save("collapse", copies, _COPIES), fields)
+
+
+def _digests(units: Batch) -> np.ndarray:
+    """A blank unit's `low` is 0."""
+    records, has_text = np.zeros(len(units), _DIGEST), np.asarray(units["digest"].is_valid())
+    records["high"] = records["rank"] = values(units, "rank")
+    halves = unpacked(units.filter(has_text), "digest", np.uint64).reshape(-1, 2)
+    records["high"][has_text] = combine_keys(unsigned(units, "grp")[has_text], halves[:, 0])
+    records["low"][has_text] = halves[:, 1] | np.uint64(1)
+    return records
+
+
+def _copies(part: list[np.ndarray]) -> Columns:
+    """A blank unit has no `node`, and 0 `copies`."""
+    (records,) = part
+    highs = np.sort(records["high"])
+    records = records[np.isin(records["high"], highs[1:][highs[1:] == highs[:-1]]) | (records["low"] == 0)]
+    records = records[np.lexsort((records["rank"], records["low"], records["high"]))]
+    is_first = np.ones(len(records), bool)
+    is_first[1:] = (np.diff(records["high"]) != 0) | (np.diff(records["low"]) != 0)
+    texts, is_blank = is_first.cumsum() - 1, records["low"] == 0
+    copies, nodes = np.bincount(texts)[texts] * ~is_blank, records["rank"][is_first][texts]
+    table = pa.table(
+        {"rank": records["rank"].copy(), "node": pa.array(nodes, mask=is_blank), "copies": copies}
+    )
+    return table.filter(copies != 1)
 
 
 def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | None, work: Work) -> Table:
@@ -118,23 +148,19 @@ def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | Non
         embeddings.source.name if embeddings else None,
     )
     if embeddings is not None:
-        texts = texts.join(_saved_vectors(embeddings, id_type, shipped, work), "id", "left")
+        texts = Plan(
+            texts.to_frame(TEXTS).join(_saved_vectors(embeddings, id_type, shipped, work), "id", "left")
+        )
 
     def run(batch: Batch) -> Columns:
         context, groups = shipped.get(), unsigned(batch, "grp")
+        context.budget = Budget(None, context.budget.scratch)  # or it would count all batches' vectors
         some = TextSet(
             TextArray(array(batch, "text")), np.arange(len(batch)), unsigned(batch, "hash"), groups
         )
         if not context.model.reads_texts:
             some = replace(some, vectors=unpacked(batch))
-        elif name is None:
-            some = replace(
-                some,
-                vectors=encode_texts(
-                    some, context, np.empty((len(some), context.model.metric.width), np.float16)
-                ),
-            )
-        else:
+        elif name is not None:
             ids, vectors = (
                 from_bytes(batch, "id", id_type),
                 np.empty((len(some), context.model.metric.width), np.float16),
@@ -146,7 +172,7 @@ def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | Non
         rows = some.for_join()
         return beside(batch, guard=some.keys, key=rows.keys, vector=packed(rows.vectors))
 
-    return work.save("encode", Plan(texts).each(run), TEXTS)
+    return work.save("encode", texts.each(run), TEXTS)
 
 
 def _units(
@@ -190,9 +216,9 @@ def _units(
             matrix[has_text] = stored_vectors(*own, vectors[1], vector)
             columns["vector"] = packed(matrix)
         if keep:
-            values = comparable(values_of(batch, keep)) if example else values_of(batch, keep)
-            values = pa.concat_arrays([values, pa.array(example, values.type)]) if example else values
-            columns["value"] = to_bytes(keep_values(values, keep, lambda _: None)[: len(batch)])
+            given = comparable(values_of(batch, keep)) if example else values_of(batch, keep)
+            given = pa.concat_arrays([given, pa.array(example, given.type)]) if example else given
+            columns["value"] = to_bytes(keep_values(given, keep, lambda _: None)[: len(batch)])
         elif settings.keep_rule == "longest":
             columns["value"] = to_bytes(pc.utf8_length(plain_texts(texts)))
         if places:

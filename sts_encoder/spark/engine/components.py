@@ -10,7 +10,8 @@ from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.links import link
 from sts_encoder.spark.runtime.cluster import Batches, in_tables
 from sts_encoder.spark.runtime.columns import Columns, values
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 
 def label_components(pairs: DataFrame, work: Work) -> DataFrame:

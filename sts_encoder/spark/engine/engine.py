@@ -22,10 +22,10 @@ from sts_encoder.spark.engine.linkage import link_components
 from sts_encoder.spark.engine.outputs import Documents, Linked, write_tables
 from sts_encoder.spark.engine.texts import MATCHES, SparkPairs, SparkTexts, distinct_keys
 from sts_encoder.spark.io.corpus import Fields, Rows
-from sts_encoder.spark.runtime.cluster import Plan
-from sts_encoder.spark.runtime.columns import Batch, Columns, array, unpacked, unsigned, values
+from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, unpacked, unsigned, values
 from sts_encoder.spark.runtime.shipping import Shipped, ship
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 
 @dataclass
@@ -53,7 +53,7 @@ class SparkEngine:
         if self.context.proposer.needs_vectors:
             table = encode(distinct, self._shipped(), None if is_reference else self.embeddings, self.work)
         else:
-            table = self.work.save("collapse", Plan(distinct.texts()), TEXTS)
+            table = self.work.save("collapse", distinct.texts(), TEXTS)
         return SparkTexts(table, distinct, is_reference, self.work)
 
     def join(
@@ -76,8 +76,8 @@ class SparkEngine:
             found, plan = self_join(
                 queries.table, threshold, exact, most, verified if self.scope.can_refuse else None, work
             )
-            dense = found.select("a b").where("b IS NULL")
-            has_dense = found.rows and work.remember("join", lambda _: not dense.isEmpty())
+            dense = found.scan("a b").each(lambda pairs: pairs.filter(pairs["b"].is_null()))
+            has_dense = found.rows and work.remember("join", lambda _: any(dense.each(len).gather(any)))
             crowded = queries.among(dense, "a") if has_dense else None
             return Found(SparkPairs(found, queries, base), Search(plan.recall, plan.recall_pairs), crowded)
 
@@ -110,13 +110,12 @@ class SparkEngine:
             is_scored and not (self.scope.can_refuse or context.verifier.limit or context.verdicts)
         ):
             return candidates
-        pairs, names = candidates.frame(), "text hash keys" + " vector" * context.rescores
-        for end, texts in [("a", candidates.texts), ("b", candidates.base)]:
-            pairs = pairs.join(
-                texts.table.select(f"node {names}").toDF(end, *(f"{name}_{end}" for name in names.split())),
-                end,
-            )
-        verified = Plan(pairs).each(partial(_verify, self._shipped(), candidates.base.is_reference))
+        names = "text hash keys" + " vector" * context.rescores
+        later = {f"{name}_b": name for name in names.split()}
+        halves = candidates.base.table.joined(names, [candidates.plan()], "a b score", "b")
+        halves = halves.each(lambda rows: beside(rows, **{new: rows[old] for new, old in later.items()}))
+        whole = candidates.texts.table.joined(names, [halves], " ".join(["a b score", *later]), "a")
+        verified = whole.each(partial(_verify, self._shipped(), candidates.base.is_reference))
         return replace(candidates, table=self.work.save("verify", verified, MATCHES))
 
     def link(self, matched: Matched) -> Linked:
@@ -137,8 +136,10 @@ class SparkEngine:
 def _verify(shipped: Shipped[Context], is_reference: bool, batch: Batch) -> Columns:
     def text_set(*ends: str) -> tuple[TextSet, np.ndarray]:
         """Each text at these ends once, in keep order, and the places of the pairs' ends among them."""
-        names = [name.removesuffix("_a") for name in batch.schema.names if name.endswith("_a")]
-        table = pa.concat_tables(pa.table({name: batch[f"{name}_{end}"] for name in names}) for end in ends)
+        names = [name.removesuffix("_b") for name in batch.schema.names if name.endswith("_b")]
+        table = pa.concat_tables(
+            pa.table({name: batch[name + "_b" * (end == "b")] for name in names}) for end in ends
+        )
         _, firsts, places = np.unique(
             np.concatenate([values(batch, end) for end in ends]), return_index=True, return_inverse=True
         )

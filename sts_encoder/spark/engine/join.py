@@ -1,5 +1,6 @@
 """The joins of `neighbours`, by blocks: vectors go to the blocks of the buckets that they visit."""
 
+import operator
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import partial
@@ -8,24 +9,36 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
+from numpy.lib.recfunctions import repack_fields
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sts_encoder import neighbours as nb
-from sts_encoder.neighbours.recall import PROBE_STEPS, VERIFIED_DEPTH, is_wide, plan_for_matches
-from sts_encoder.spark.engine.routing import Routing, fit_routing, sample_of
-from sts_encoder.spark.runtime.cluster import Batches, Plan, by_block, in_tables, runs, summed
-from sts_encoder.spark.runtime.columns import Batch, Columns, as_rows, unpacked, unsigned, values
+from sts_encoder.neighbours.recall import (
+    PROBE_STEPS,
+    SURE_ROWS,
+    VERIFIED_DEPTH,
+    is_wide,
+    plan_for_matches,
+    until_enough,
+)
+from sts_encoder.spark.engine.routing import Routing, fit_routing, record_type, sample_of
+from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables
+from sts_encoder.spark.runtime.columns import Columns, as_rows, unpacked, values
 from sts_encoder.spark.runtime.shipping import Shipped, ship
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.shuffle import Kinds, bundled, shuffled_records
+from sts_encoder.spark.runtime.stream import SparkStream, folded
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 RANKED = "a b score place"
 
-_SENT = "block visitor node key vector route"
+_PAIR = np.dtype([("a", np.int64), ("b", np.int64), ("score", np.float32)])
 # A task holds the rows that live in its block, and streams its visitors past them so many bytes at a time.
-_STREAMED_BYTES = 128 << 20
+_STREAMED_BYTES = 64 << 20
+_SCANNED_BYTES = 6 << 20  # of a saved table; no more than a batch of it, which then needs no copy
 
-Search = Callable[[pa.Table, nb.Buckets, Iterator[pa.Table]], Iterator[Columns]]
+Search = Callable[[np.ndarray, nb.Buckets, Iterator[np.ndarray]], Iterator[Columns]]
 
 
 def self_join(
@@ -40,11 +53,20 @@ def self_join(
     routing, sample = _prepare(texts, texts, "key", exact, None, work)
     shipped = ship(work.session, routing)
 
-    def tally(table: pa.Table) -> np.ndarray:
-        return nb.tally_matches(as_rows(sample), as_rows(table), shipped.get().layout, threshold)
+    def tally(some: np.ndarray) -> np.ndarray:
+        rows = as_rows(sample.take(some))
+        return _tallied(
+            texts,
+            "key",
+            len(some),
+            lambda table: nb.tally_matches(rows, as_rows(table), shipped.get().layout, threshold),
+        )
 
     def measure(_: object) -> dict[str, Any]:
-        return asdict(nb.choose_plan(_tallied(texts, "key", len(sample), tally), texts.rows, most_pairs))
+        # Each round reads all vectors, so there are only two.
+        rounds = filter(len, np.split(np.arange(len(sample)), [SURE_ROWS]))
+        tallied = until_enough(map(tally, rounds if len(sample) else [np.zeros(0, np.int64)]))
+        return asdict(nb.choose_plan(tallied, texts.rows, most_pairs))
 
     plan = nb.Plan(**work.remember("recall", measure))
     if verified and is_wide(plan) and len(routing.layout.large_keys):
@@ -59,27 +81,48 @@ def self_join(
         plan = nb.Plan(**work.remember("recall", measure_matches))
     plan = replace(plan, probes=0) if exact else nb.settle_plan(plan, routing.layout, work.progress)
 
-    def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
+    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
         for queries in chain([homes], visitors):
-            nodes, counts = values(queries, "node"), np.zeros(len(queries), np.int32)
-            vectors = buckets.vectors if queries is homes else unpacked(queries)
+            nodes, counts = queries["node"], np.zeros(len(queries), np.int32)
+            vectors = buckets.vectors if queries is homes else queries["vector"]
             pairs = buckets.within(vectors, *_visits(queries), threshold, plan.limit, counts)
-            yield {"a": nodes[pairs.a], "b": values(homes, "node")[pairs.b], "score": pairs.score}
+            yield {"a": nodes[pairs.a], "b": homes["node"][pairs.b], "score": pairs.score}
             yield {"a": nodes[counts > plan.limit]}
 
     width = work.sizing.width(texts.rows)
     sent = _sent(texts, "key", shipped, plan.probes, width, lives=True, visits=True)
-    found = work.save("join", _in_blocks(sent, width, search), "a b score")
+    found = work.save(
+        "join", _in_blocks([sent], _record_type(sample, plan.probes), width, search), "a b score"
+    )
     if not found.rows:
         return found, plan
-    is_dense = f"count(*) OVER (PARTITION BY a) > {plan.limit} OR bool_or(b IS NULL) OVER (PARTITION BY a)"
-    marked = found.select("a b score").withColumn("dense", F.expr(is_dense))
-    ends = [
-        "IF(dense, a, least(a, b)) AS a",
-        "IF(dense, NULL, greatest(a, b)) AS b",
-        "IF(dense, NULL, score) AS score",
-    ]
-    return work.save("join", marked.selectExpr(*ends).distinct(), "a b score"), plan
+
+    def undirected(part: list[np.ndarray]) -> Iterator[np.ndarray]:
+        """All of a text's pairs are here, so it shows whether the text is dense."""
+        (pairs,) = part
+        nodes, counts = np.unique(pairs["a"], return_counts=True)
+        dense = np.union1d(nodes[counts > plan.limit], pairs["a"][pairs["b"] < 0])
+        pairs = pairs[~np.isin(pairs["a"], dense)]
+        yield _records(np.minimum(pairs["a"], pairs["b"]), np.maximum(pairs["a"], pairs["b"]), pairs["score"])
+        yield _records(dense, -1, 0)
+
+    def each_once(part: list[np.ndarray]) -> Columns:
+        pairs = nb.Pairs(*(part[0][name] for name in _PAIR.names or ())).sorted()
+        return vars(pairs) | {"b": pa.array(pairs.b, mask=pairs.b < 0)}
+
+    listed = found.scan("a b score").each(
+        lambda pairs: _records(
+            values(pairs, "a"), np.asarray(pairs["b"].fill_null(-1)), np.asarray(pairs["score"])
+        )
+    )
+    by_text = SparkStream(listed, work, len(found.parts)).regroup("a", _PAIR, found.rows).map(undirected)
+    return work.save("join", by_text.regroup("a", _PAIR, found.rows).plan.each(each_once), "a b score"), plan
+
+
+def _records(a: np.ndarray, b: np.ndarray | int, score: np.ndarray | float) -> np.ndarray:
+    records = np.empty(len(a), _PAIR)
+    records["a"], records["b"], records["score"] = a, b, score
+    return records
 
 
 def cross_join(
@@ -93,7 +136,7 @@ def cross_join(
     work: Work,
 ) -> tuple[DataFrame, nb.Plan | None]:
     """Each query's `k` best texts of `base`. Without a `truth`, which picks the pairs that count, exactly."""
-    if truth is None and queries.rows <= nb.SMALL_PARTITION:
+    if queries.rows <= (0 if truth else nb.SMALL_PARTITION):
         return exact_nearest(queries.read(f"hash {key} vector node"), base, key, threshold, k), None
     routing, sample = _prepare(queries, base, key, truth is None, sampled, work)
     shipped, plan = ship(work.session, routing), None
@@ -103,16 +146,22 @@ def cross_join(
         chosen = work.remember("recall", lambda _: asdict(nb.choose_cross_plan(tallied())))
         plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
 
-    def search(homes: pa.Table, buckets: nb.Buckets, visitors: Iterator[pa.Table]) -> Iterator[Columns]:
+    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
         for queries in visitors:
             best = nb.Nearest(len(queries), k, threshold)
-            buckets.improve(best, unpacked(queries), *_visits(queries))
-            yield _named(best.pairs(), queries, homes)
+            buckets.improve(best, queries["vector"], *_visits(queries))
+            yield _named(best.pairs(), queries["node"], homes["node"])
 
     width = work.sizing.width(max(queries.rows, base.rows))
     send = partial(_sent, key=key, routing=shipped, probes=plan.probes if plan else 0, width=width)
-    sent = send(base, lives=True, visits=False).unionByName(send(queries, lives=False, visits=True))
-    found = _in_blocks(sent, width, search, _STREAMED_BYTES * 16 // (16 + k))
+    sent = [send(base, lives=True, visits=False), send(queries, lives=False, visits=True)]
+    found = _in_blocks(
+        sent,
+        _record_type(sample, plan.probes if plan else 0),
+        width,
+        search,
+        _STREAMED_BYTES * 16 // (16 + k),
+    )
     return best_of_each(found.to_frame("a b score"), k), plan
 
 
@@ -121,9 +170,10 @@ def exact_nearest(sample: pa.Table, base: Table, key: str, threshold: float, k: 
 
     def search(batches: Batches) -> Iterator[Columns]:
         for table in in_tables(batches, _STREAMED_BYTES) if len(sample) else ():
-            table = table.sort_by("node")  # Of two equal matches the earlier wins.
+            if (np.diff(values(table, "node")) < 0).any():
+                table = table.sort_by("node")  # Of two equal matches the earlier wins.
             pairs = nb.exact_nearest(as_rows(sample, key), as_rows(table, key), threshold, k)
-            yield _named(pairs, sample, table)
+            yield _named(pairs, values(sample, "node"), values(table, "node"))
 
     return best_of_each(base.scan(f"hash {key} vector node").map(search).to_frame("a b score"), k)
 
@@ -143,10 +193,11 @@ def _prepare(
 
 def _tallied(base: Table, key: str, sampled: int, tally: Callable[[pa.Table], np.ndarray]) -> np.ndarray:
     """The sum of the tallies of all parts."""
-
+    start = partial(np.zeros, (sampled, len(PROBE_STEPS) + 1), np.int64)
     tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, _STREAMED_BYTES))
-    shape = sampled, len(PROBE_STEPS) + 1
-    return summed(tables.each(tally), shape) if sampled else np.zeros(shape, np.int64)
+    return np.asarray(
+        folded(tables.each(tally), len(base.parts), start, operator.add) if sampled else start()
+    )
 
 
 def _tallied_pairs(
@@ -167,35 +218,53 @@ def _tallied_pairs(
     return _tallied(base, key, len(sample), tally)
 
 
-def _sent(
-    texts: Table, key: str, routing: Shipped[Routing], probes: int, width: int, **roles: bool
-) -> DataFrame:
+def _sent(texts: Table, key: str, routing: Shipped[Routing], probes: int, width: int, **roles: bool) -> Plan:
     def send(batches: Batches) -> Iterator[Columns]:
-        for table in in_tables(batches, _STREAMED_BYTES):
-            yield from routing.get().send(table, key, probes, width, **roles)
+        for table in in_tables(batches, _SCANNED_BYTES):
+            for records, blocks, is_visitor in routing.get().send(table, key, probes, width, **roles):
+                yield bundled(records, blocks, int(is_visitor))
 
-    return texts.scan(f"node {key} vector").map(send).to_frame(_SENT)
+    return texts.scan(f"node {key} vector").map(send)
 
 
-def _in_blocks(sent: DataFrame, width: int, search: Search, streamed: int = _STREAMED_BYTES) -> Plan:
-    def run(batches: Batches) -> Iterator[Columns]:
-        for _, block in runs(batches, "block"):
-            roles = runs(block, "visitor")
-            is_visitor, rows = next(roles)
+def _record_type(sample: pa.Table, probes: int) -> np.dtype:
+    return record_type(unpacked(sample).shape[1], probes)
+
+
+def _in_blocks(
+    sent: list[Plan], kind: np.dtype, width: int, search: Search, streamed: int = _STREAMED_BYTES
+) -> Plan:
+    def run(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Columns]:
+        for _, roles in blocks:
+            is_visitor, arrays = next(roles)
             if not is_visitor:
-                homes = next(in_tables(rows)).sort_by("node")
-                labels = nb.bucket_labels(unsigned(homes, "key"), unpacked(homes, "route", np.int32)[:, 0])
-                buckets = nb.Buckets.group(unpacked(homes), np.arange(len(homes)), labels)
-                visitors = in_tables(chain.from_iterable(rows for _, rows in roles), streamed)
-                yield from search(homes.drop_columns("vector"), buckets, visitors)
+                homes, buckets = _housed(list(arrays))
+                yield from search(homes, buckets, chain.from_iterable(arrays for _, arrays in roles))
 
-    return by_block(sent, width, "visitor").map(run)
+    return shuffled_records(sent, kind, width, streamed).map(run)
 
 
-def _visits(queries: pa.Table) -> tuple[np.ndarray, np.ndarray]:
+def _housed(arrays: list[np.ndarray]) -> tuple[np.ndarray, nb.Buckets]:
+    """The records without their vectors, and their buckets. By node, so that the earlier of equals wins."""
+    homes = np.concatenate([repack_fields(each[["node", "key", "route"]]) for each in arrays])
+    order, vectors = (
+        np.argsort(homes["node"]),
+        np.empty((len(homes), *arrays[0]["vector"].shape[1:]), np.float16),
+    )
+    for each, places in zip(
+        arrays, np.split(np.argsort(order), np.cumsum(list(map(len, arrays)))), strict=False
+    ):
+        vectors[places] = each["vector"]
+    homes = homes[order]
+    return homes, nb.Buckets.group(
+        vectors, np.arange(len(homes)), nb.bucket_labels(homes["key"], homes["route"][:, 0])
+    )
+
+
+def _visits(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Whole routes: visits to the buckets of other blocks find nothing here."""
-    return nb.visits(unsigned(queries, "key"), unpacked(queries, "route", np.int32))
+    return nb.visits(queries["key"], queries["route"])
 
 
-def _named(pairs: nb.Pairs, queries: Batch, base: Batch) -> Columns:
-    return {"a": values(queries, "node")[pairs.a], "b": values(base, "node")[pairs.b], "score": pairs.score}
+def _named(pairs: nb.Pairs, queries: np.ndarray, base: np.ndarray) -> Columns:
+    return {"a": queries[pairs.a], "b": base[pairs.b], "score": pairs.score}

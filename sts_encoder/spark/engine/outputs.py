@@ -1,5 +1,6 @@
 """The write stage: the links between texts go back to the rows, which are written in input order."""
 
+import operator
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -18,18 +19,21 @@ from sts_encoder.pipeline.engine import Output, Sum, Summariser, Written
 from sts_encoder.pipeline.sentences import PLACE_COLUMNS
 from sts_encoder.pipeline.tables import SPARE_PAIRS, Tables, warn_of_clashes
 from sts_encoder.spark.engine.collapse import Distinct
-from sts_encoder.spark.engine.linkage import LINKED, NODE, PAIR, RETURNING, SPARE
+from sts_encoder.spark.engine.linkage import NODE, PAIR, RETURNING, SPARE
 from sts_encoder.spark.io.corpus import Fields, Rows
 from sts_encoder.spark.io.parts import PartedTable, Rewrite
-from sts_encoder.spark.runtime.cluster import Plan
+from sts_encoder.spark.runtime.cluster import Plan, in_tables
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, from_bytes, schema_of, values
 from sts_encoder.spark.runtime.shipping import Shipped
+from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_hash, shuffled
 from sts_encoder.spark.runtime.stream import SparkStream
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 # `content` holds the names of the `edits`, joined by commas.
 _DECISIONS = f"{COLUMNS} reason content"
 _PLACES = "document start end"
+_LINKS = "node keeper kept_id via_id reference_id match_text score strength size"
 
 Documents = tuple[Rows, Fields, Table]
 """Under `--unit sentence`: the input's rows, and each one's `row` and `id`."""
@@ -111,11 +115,9 @@ def write_tables(
         summary, counts = stream.fold(
             lambda: (summariser.start(), Counter()), lambda a, b: (summariser.merge(a[0], b[0]), a[1] + b[1])
         )
-        others = linked.table.select("kind node size").where(f"kind != {NODE}")
-        for kind, stop, size, count in (
-            others.groupBy(*others.columns).count().collect() if linked.table.rows else ()
-        ):
-            counts[kind, stop or 0] += count * (size if kind == RETURNING else 1)
+        counts += SparkStream(
+            linked.table.scan("kind node size").each(_counted), work, len(linked.table.parts)
+        ).fold(Counter, operator.add)
 
     removed = counts[NODE, 0]
     expected = {"kept": rows.num_rows - removed, "removed": removed, "clusters": rows.num_rows}
@@ -138,13 +140,10 @@ def write_tables(
         rewrite = Rewrite(maker.of_rows, read, _DECISIONS.removeprefix("row "))
         written = rows.write(rewrite, {name: out[name] for name in ("kept", "removed", "clusters")}, decided)
         names = "kept_id group_size match_text row"
-        leaders = (
-            decided.select(names)
-            .where("group_size > 0")
-            .orderBy(["group_size", "row"], ascending=[False, True])
-        )
+        leaders = decided.scan(names).each(lambda some: some.filter(values(some, "group_size") > 0))
+        by_size = leaders.to_frame(names).orderBy(["group_size", "row"], ascending=[False, True])
         written += out["groups"].write(
-            Plan(leaders).each(maker.groups), maker.groups(schema_of(names).empty_table()).schema
+            Plan(by_size).each(maker.groups), maker.groups(schema_of(names).empty_table()).schema
         )
         for name, kind in [("pairs", PAIR), (SPARE_PAIRS, SPARE)][: 1 + linked.has_spare]:
             names, pairs = "kind kept_id id score strength", partial(maker.pairs, kind)
@@ -159,35 +158,57 @@ def write_tables(
     return Written(summary, rows.num_rows, expected["pairs"], written["escaped"], returning)
 
 
+def _counted(linked: Batch) -> Counter[tuple[int, int]]:
+    """The pairs of each kind, and the rows that return at each stop."""
+    kinds, counts = values(linked, "kind"), Counter[tuple[int, int]]()
+    for row in linked.filter(kinds == RETURNING).to_pylist():
+        counts[RETURNING, row["node"]] += row["size"]
+    return counts + Counter({(kind, 0): int((kinds == kind).sum()) for kind in (PAIR, SPARE)})
+
+
 def _decide(linked: Linked, shipped: Shipped[Context], work: Work) -> Table:
     """A row for each unit that is not simply unique."""
-    links = linked.table.select(LINKED).where(f"kind = {NODE}").drop("id")
-    joined = linked.distinct.labelled(f"row id text {_PLACES}").join(links, "node")
-    joined = joined.selectExpr(
-        "*",
-        "false AS is_blank",
-        "keeper <=> rank AS is_keeper",
-        "keeper <=> node AS is_copy",
-        "IF(keeper <=> rank, size, 0L) AS group_size",
+    copies, width = (
+        linked.distinct.copies,
+        work.sizing.width(0, linked.table.size + linked.distinct.copies.size),
     )
-    blank = linked.distinct.units.select("row id digest").where("digest IS NULL")
-    blank = blank.selectExpr(
-        "row",
-        "id",
-        "true AS is_blank",
-        "false AS is_keeper",
-        "false AS is_copy",
-        "0L AS group_size",
-        "1L AS size",
+    links = linked.table.scan(f"kind {_LINKS}").each(lambda rows: rows.filter(values(rows, "kind") == NODE))
+    # A blank row has no node. It gets a negative one of its own, so that such rows spread over the blocks.
+    copied = copies.scan("rank node").each(
+        lambda rows: beside(rows, node=pc.coalesce(rows["node"], pc.bit_wise_not(rows["rank"])))
     )
-    rows = joined.unionByName(blank, allowMissingColumns=True)
+    sides = {
+        0: Side(links, _LINKS, by_hash("node", width)),
+        1: Side(copied, "rank node", by_hash("node", width)),
+    }
+    marks = shuffled(sides, width).each(_of_each_unit)
+    rows = linked.distinct.units.joined(f"row id text {_PLACES}", [marks], f"rank {_LINKS}", "rank")
 
     def run(batch: Batch) -> Columns:
+        is_keeper, is_blank = (
+            pc.equal(batch["keeper"], batch["rank"]).fill_null(False),
+            batch["node"].is_null(),
+        )
+        own = {"is_blank": is_blank, "is_keeper": is_keeper, "size": batch["size"].fill_null(1)}
+        own |= {"is_copy": pc.equal(batch["keeper"], batch["node"]).fill_null(False)}
+        batch = pa.table(beside(batch, **own, group_size=pc.if_else(is_keeper, batch["size"], 0)))
         decisions = decide(beside(batch), shipped.get())
         return beside(batch, reason=decisions["reason"], content=pc.binary_join(decisions["edits"], ","))
 
-    given = rows.select(*f"{COLUMNS} {_PLACES} is_blank is_keeper is_copy".split())
-    return work.save("decide", Plan(given).each(run), f"{_DECISIONS} {_PLACES}")
+    return work.save("decide", rows.each(run), f"{_DECISIONS} {_PLACES}")
+
+
+def _of_each_unit(block: tuple[int, Kinds]) -> Columns:
+    """A text's link for each of its copies, by `rank`, and nulls for a blank unit."""
+    found = {kind: next(in_tables(batches)) for kind, batches in block[1]}
+    links, copies = (
+        found.get(kind, schema_of(names).empty_table()) for kind, names in enumerate([_LINKS, "rank node"])
+    )
+    alone = links["node"].filter(pc.invert(pc.is_in(links["node"], array(copies, "node"))))
+    ranks, nodes = (pa.chunked_array([*alone.chunks, array(copies, name)]) for name in ("rank", "node"))
+    places = pc.index_in(nodes, array(links, "node"))
+    is_shown = pc.or_(places.is_valid(), pc.less(nodes, 0))
+    return beside(links.take(places.filter(is_shown)), rank=ranks.filter(is_shown))
 
 
 def _document_cuts(decided: Table, documents: Documents, work: Work) -> tuple[Rewrite, Table]:

@@ -5,14 +5,16 @@ import tempfile
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
+from sts_encoder.match.proposer import listed
 from sts_encoder.neighbours import SMALL_PARTITION, Cells, Layout, Rows, lowest_hashes, training_size
 from sts_encoder.neighbours.cells import SAMPLES_PER_CELL, subregion_count
-from sts_encoder.spark.runtime.cluster import Batches, by_block, in_tables, runs
+from sts_encoder.spark.runtime.cluster import Batches, in_tables, runs
 from sts_encoder.spark.runtime.columns import (
     Batch,
     Columns,
@@ -25,56 +27,98 @@ from sts_encoder.spark.runtime.columns import (
     values,
 )
 from sts_encoder.spark.runtime.shipping import ship
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_hash, shuffled
+from sts_encoder.spark.runtime.stream import SparkStream
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
+
+_SENT_AT_ONCE = 16384
+_COUNT = np.dtype([("key", np.int64), ("rows", np.int64)])
+
+
+def record_type(width: int, probes: int) -> np.dtype:
+    """A text as it is shuffled, with a vector of that `width`."""
+    own = [("route", np.int32, (max(probes, 1),)), ("vector", np.float16, (width,))]
+    return np.dtype([("node", np.int64), ("key", np.uint64), *own])
 
 
 @dataclass(frozen=True)
 class Routing:
-    """Cells lie side by side on a line from 0 to 1, each as long as its share of the rows, between `edges`.
+    """Cells lie side by side on a line from 0 to 1, between `lows` and `highs`, each as long as its share.
 
     Blocks are equal stretches of the line. Neighbouring cells thus share a block, which a row needs to visit
     only once, and a hot cell spans several blocks, which share its rows and all get its visitors.
     """
 
     layout: Layout
-    edges: np.ndarray
+    lows: np.ndarray
+    highs: np.ndarray
+
+    @classmethod
+    def of(cls, layout: Layout, sizes: np.ndarray) -> Self:
+        """`sizes` are in proportion to the cells' rows."""
+        order, highs = np.zeros(1, np.int64), np.empty(len(sizes))
+        if (cells := layout.cells) is not None:
+            starts = cells.starts if cells.subregion_starts is None else cells.subregion_starts[cells.starts]
+            regions = _alike_together(cells.regions.astype(np.float32), np.arange(len(cells.regions)))
+            order = np.concatenate([np.arange(*starts[each : each + 2]) for each in regions])
+        shares = (sizes + 1) / (sizes + 1).sum()
+        highs[order] = shares[order].cumsum()
+        return cls(layout, (highs - shares).clip(0), highs)
 
     def send(
         self, batch: Batch, key: str, probes: int, width: int, *, lives: bool, visits: bool
-    ) -> Iterator[Columns]:
-        """The rows with their `route`: to the `block` where each lives, and as `visitor` to others."""
+    ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
+        """Records, their blocks, and whether they are visitors there or live there."""
         keys, nodes, vectors = unsigned(batch, key), values(batch, "node"), unpacked(batch)
         routes = self.layout.route(vectors, keys, probes if visits else min(probes, 1))
-        line = (self.edges if probes else np.array([0.0, 1.0])) * width
-        large = np.flatnonzero(np.isin(keys, self.layout.large_keys))
+        lows, highs = (self.lows * width, self.highs * width) if probes else (np.zeros(1), np.full(1, width))
+        large, records = (
+            np.flatnonzero(np.isin(keys, self.layout.large_keys)),
+            np.empty(len(keys), record_type(vectors.shape[1], probes)),
+        )
+        records["node"], records["key"], records["vector"], records["route"] = nodes, keys, vectors, -1
+        records["route"][:, : routes.shape[1]] = routes
 
         def spans(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-            firsts = np.minimum(line[cells].astype(np.int64), width - 1)
-            return firsts, np.clip(np.ceil(line[cells + 1]).astype(np.int64) - 1, firsts, width - 1)
-
-        def copies(rows: np.ndarray, blocks: np.ndarray, visitor: int) -> Iterator[Columns]:
-            for some in np.array_split(np.arange(len(rows)), 1 + len(rows) // 16384):
-                at = rows[some]
-                own = {"node": nodes[at], "key": keys[at], "vector": packed(vectors[at])}
-                yield own | {"route": packed(routes[at]), "block": blocks[some], "visitor": visitor}
+            firsts = np.minimum(lows[cells].astype(np.int64), width - 1)
+            return firsts, np.clip(np.ceil(highs[cells]).astype(np.int64) - 1, firsts, width - 1)
 
         homes, cells = (scattered(keys) * width).astype(np.int64), routes[large, 0]
-        spots = line[cells] + (line[cells + 1] - line[cells]) * scattered(nodes[large])
+        spots = lows[cells] + (highs[cells] - lows[cells]) * scattered(nodes[large])
         homes[large] = np.clip(spots.astype(np.int64), *spans(cells))
-        yield from copies(np.arange(len(keys)), homes, int(not lives))
+        sent = [(np.arange(len(keys)), homes, not lives)]
         if visits:
             rows, probed = np.nonzero(routes[large] >= 0)
             rows, blocks = _each_block_once(large[rows], *spans(routes[large[rows], probed]), width)
-            away = blocks != homes[rows]
-            yield from copies(rows[away], blocks[away], 1)
+            sent.append((rows[blocks != homes[rows]], blocks[blocks != homes[rows]], True))
+        for rows, blocks, is_visitor in sent:
+            order = np.argsort(blocks, kind="stable")
+            for some in np.array_split(order, 1 + len(order) // _SENT_AT_ONCE):
+                yield records.take(rows[some]), blocks[some], is_visitor
+
+
+def _alike_together(points: np.ndarray, members: np.ndarray) -> np.ndarray:
+    """An order that halves them along their widest direction, again and again."""
+    if len(members) < 3:
+        return members
+    centred = points[members] - points[members].mean(axis=0)
+    ordered = members[np.argsort(centred @ np.linalg.svd(centred, full_matrices=False)[2][0])]
+    return np.concatenate([_alike_together(points, half) for half in np.array_split(ordered, 2)])
 
 
 def fit_routing(texts: Table, key: str, exact: bool, work: Work) -> Routing:
     """Finds the large keys and trains cells for them, as `Layout.fit` does."""
 
     def count_keys(_: object) -> list[list[int]]:
-        counts = texts.select(key).groupBy(key).count().where(f"count > {SMALL_PARTITION}")
-        return sorted(map(list, counts.collect()))
+        keys = SparkStream(
+            texts.scan(key).each(lambda rows: _counted(values(rows, key), 1)), work, len(texts.parts)
+        )
+        return sorted(listed(keys.regroup("key", _COUNT, texts.rows).map(large_of)))
+
+    def large_of(part: list[np.ndarray]) -> list[list[int]]:
+        counts = _counted(part[0]["key"], part[0]["rows"])
+        return list(map(list, counts[counts["rows"] > SMALL_PARTITION].tolist()))
 
     large = work.remember("cells", count_keys) if texts.rows > SMALL_PARTITION else []
     large_keys, rows = (
@@ -82,7 +126,7 @@ def fit_routing(texts: Table, key: str, exact: bool, work: Work) -> Routing:
         sum(n for _, n in large),
     )
     if exact or not rows:
-        return Routing(Layout(None, large_keys), np.array([0.0, 1.0]))
+        return Routing.of(Layout(None, large_keys), np.zeros(1))
     subregions, names = subregion_count(rows), f"hash {key} vector"
     size = min(subregions * SAMPLES_PER_CELL or rows, training_size(rows))
 
@@ -97,7 +141,14 @@ def fit_routing(texts: Table, key: str, exact: bool, work: Work) -> Routing:
     sizes, cells = arrays.pop("sizes"), Cells(**arrays)
     if subregions:
         cells, sizes = _divide(texts, key, Layout(cells, large_keys), rows, work)
-    return Routing(Layout(cells, large_keys), np.concatenate([[0], (sizes + 1).cumsum() / (sizes + 1).sum()]))
+    return Routing.of(Layout(cells, large_keys), sizes)
+
+
+def _counted(keys: np.ndarray, rows: np.ndarray | int) -> np.ndarray:
+    distinct, places = np.unique(keys, return_inverse=True)
+    counts = np.empty(len(distinct), _COUNT)
+    counts["key"], counts["rows"] = distinct, np.bincount(places, np.broadcast_to(rows, keys.shape))
+    return counts
 
 
 def low_hashes(
@@ -126,8 +177,10 @@ def low_hashes(
 
 def sample_of(stage: str, texts: Table, names: str, count: int, work: Work) -> pa.Table:
     """The rows with the lowest hashes, on the driver. `names` begin with `hash` and a key."""
-    batches = low_hashes(stage, texts, names, count, work).batches(names)
-    return lowest(batches, names, count)
+    if (known := (texts.place.path, max(count, SMALL_PARTITION))) not in work.samples:
+        # One pass serves all the small samples of a run.
+        work.samples[known] = low_hashes(stage, texts, " ".join(texts.schema.names), known[1], work)
+    return lowest(work.samples[known].batches(names), names, count)
 
 
 def lowest(batches: Iterable[Batch], names: str, count: int) -> pa.Table:
@@ -148,12 +201,13 @@ def _divide(texts: Table, key: str, top: Layout, rows: int, work: Work) -> tuple
     def assign(batch: Batch) -> Columns:
         batch = batch.filter(values(batch, "hash") <= last)
         homes = shipped.get().route(unpacked(batch), unsigned(batch, key), 1)[:, 0].astype(np.int64)
-        return beside(batch, subregion=homes, block=homes * width // count)
+        return beside(batch, subregion=homes)
 
-    def cut(batches: Batches) -> Iterator[Columns]:
+    def cut(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Columns]:
         cells = shipped.get().cells
         assert cells is not None
-        for subregion, run in runs(batches, "subregion"):
+        tables = (next(in_tables(next(kinds)[1])).sort_by("subregion") for _, kinds in blocks)
+        for subregion, run in runs(tables, "subregion"):
             sample = unpacked(lowest(run, names, rows))
             centroids = cells.cut(sample, rows)
             sizes = cells.flat(centroids).sizes(sample)
@@ -170,7 +224,7 @@ def _divide(texts: Table, key: str, top: Layout, rows: int, work: Work) -> tuple
     )
     last = surplus.groupBy().min().collect()[0][0]
     assigned = sample.scan(names).map(lambda batches: map(assign, in_tables(batches, 64 << 20)))
-    by_subregion = by_block(assigned.to_frame(f"block subregion {names}"), width, "subregion")
+    by_subregion = shuffled({0: Side(assigned, f"subregion {names}", by_hash("subregion", width))}, width)
     cut_up = work.save("cells", by_subregion.map(cut), "subregion place vector size")
     counts, sizes = np.zeros(count, np.int64), np.zeros(cut_up.rows, np.int64)
     for batch in cut_up.batches("subregion"):

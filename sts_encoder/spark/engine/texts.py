@@ -18,9 +18,11 @@ from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.spark.engine.collapse import TEXTS, Distinct
 from sts_encoder.spark.engine.routing import sample_of
+from sts_encoder.spark.runtime.cluster import Plan
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, from_bytes, unpacked, unsigned, values
 from sts_encoder.spark.runtime.stream import SparkStream
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 MATCHES = "a b score strength"
 
@@ -33,11 +35,11 @@ class SparkPairs:
     texts: "SparkTexts"
     base: "SparkTexts"
 
+    def plan(self) -> Plan:
+        return self.scan().plan.each(vars)
+
     def frame(self) -> DataFrame:
-        frame = self.table.select(" ".join(self.table.schema.names)).where("b IS NOT NULL")
-        return frame.selectExpr(
-            "a", "b", "score", f"{'strength' if 'strength' in frame.columns else 'score'} AS strength"
-        )
+        return self.plan().to_frame(MATCHES)
 
     def scan(self) -> SparkStream:
         names = " ".join(name for name in MATCHES.split() if name in self.table.schema.names)
@@ -52,9 +54,8 @@ class SparkPairs:
         return replace(self, table=self.texts.work.save("verify", both.dropDuplicates(["a", "b"]), MATCHES))
 
     def settled(self) -> Self:
-        return replace(
-            self, table=self.texts.work.save("verify", self.frame().where(f"strength != {PENDING}"), MATCHES)
-        )
+        settled = self.scan().plan.each(lambda pairs: vars(pairs.take(pairs.strength != PENDING)))
+        return replace(self, table=self.texts.work.save("verify", settled, MATCHES))
 
 
 @dataclass(frozen=True)
@@ -95,13 +96,14 @@ class SparkTexts:
     def having(self, pairs: SparkPairs, least: int = 1, end: str = "a") -> Self:
         if pairs.table.rows < least:
             return self.sample(0)
-        return self.among(pairs.frame().groupBy(end).count().where(f"count >= {least}"), end)
+        return self.among(Plan(pairs.frame().groupBy(end).count().where(f"count >= {least}")), end)
 
     def lacking(self, pairs: SparkPairs, end: str = "a") -> Self:
-        return self.among(pairs.frame(), end, "left_anti") if pairs.table.rows else self
+        return self.among(pairs.plan(), end, others=True) if pairs.table.rows else self
 
-    def among(self, pairs: DataFrame, end: str, how: str = "left_semi") -> Self:
-        chosen = self.table.select(TEXTS).join(pairs.selectExpr(f"{end} AS node"), "node", how)
+    def among(self, pairs: Plan, end: str, others: bool = False) -> Self:
+        """The texts at this end of the pairs, or else the `others`."""
+        chosen = self.table.among(TEXTS.removeprefix("node "), [pairs], end, end, others=others)
         return replace(self, table=self.work.save("join", chosen, TEXTS))
 
     def pairs_with(self, base: "SparkTexts", pairs: Any) -> SparkPairs:

@@ -30,7 +30,8 @@ from sts_encoder.spark.runtime.cluster import numbered_tasks
 from sts_encoder.spark.runtime.columns import as_pairs, packed, values
 from sts_encoder.spark.runtime.hadoop import needs_spark, spark_path
 from sts_encoder.spark.runtime.shipping import ship
-from sts_encoder.spark.runtime.work import Table, Work, require_shared, work_folder
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work, require_shared, work_folder
 from sts_encoder.state.rules import refuse_unsupported
 from sts_encoder.store.remote import touch, writing_file
 

@@ -23,7 +23,8 @@ from sts_encoder.spark.io.reader import read_with_spark
 from sts_encoder.spark.runtime.cluster import Batches, Plan
 from sts_encoder.spark.runtime.columns import Batch, beside, schema_of, values
 from sts_encoder.spark.runtime.hadoop import canonical, literal_path, spark_path
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
 
 _ROW = "_sts_row"
 _PARTITION_BITS = 33  # of monotonically_increasing_id
@@ -89,7 +90,8 @@ class FrameRows:
         return cls(Source(name, [blank]), work, copy, int(starts[-1]))
 
     def scan(self, columns: Sequence[str]) -> Plan:
-        frame = self.frame.repartition(self.work.sizing.width(self.num_rows))
+        width = self.work.sizing.width(self.num_rows)
+        frame = self.frame.repartitionByRange(width, _ROW)
         return to_python(frame, columns, [_ROW]).each(
             lambda rows: (rows.drop_columns(_ROW), values(rows, _ROW))
         )

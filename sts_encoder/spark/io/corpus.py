@@ -1,5 +1,6 @@
 """A corpus as tasks see it: numbered rows that each have one text and one id, whoever reads them."""
 
+import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, Self
@@ -20,9 +21,14 @@ from sts_encoder.spark.io.inputs import Input, copy_rows
 from sts_encoder.spark.io.parts import PartedTable, Rewrite, Written
 from sts_encoder.spark.io.reader import read_with_spark
 from sts_encoder.spark.runtime.cluster import Plan
-from sts_encoder.spark.runtime.columns import Batch, from_bytes, to_bytes
+from sts_encoder.spark.runtime.columns import Batch, array, from_bytes, to_bytes
 from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path, needs_spark
-from sts_encoder.spark.runtime.work import Table, Work
+from sts_encoder.spark.runtime.stream import SparkStream
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work
+from sts_encoder.text.normalise import hash_texts
+
+_HASH = np.dtype([("hash", np.uint64)])
 
 
 class Rows(Protocol):
@@ -137,7 +143,19 @@ class Fields:
     def refuse_repeats(self, ids: Table, work: Work) -> None:
         """`ids` has each `row` and its `id`."""
 
+        def hashes(batch: Batch) -> np.ndarray:
+            return hash_texts(array(batch, "id").view(pa.large_string())).view(_HASH)
+
+        def repeats(part: list[np.ndarray]) -> list[int]:
+            return [int((np.diff(np.sort(part[0]["hash"])) == 0).sum())]
+
         def run(_: Location) -> None:
+            # Their hashes are far cheaper to regroup, and seldom repeat.
+            parts = SparkStream(ids.scan("id").each(hashes), work, len(ids.parts)).regroup(
+                "hash", _HASH, ids.rows
+            )
+            if not parts.map(repeats).fold(int, operator.add):
+                return
             counts = ids.select("id").groupBy("id").count()
             for first in counts.where("count > 1").orderBy("id").take(1):
                 rows = ids.select("id row").where(F.col("id") == F.lit(first.id)).orderBy("row").take(2)

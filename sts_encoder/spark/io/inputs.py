@@ -9,7 +9,6 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 
 from sts_encoder.io import Location, ReadOptions, Source, TableWriter, TextColumns, list_files, open_source
 from sts_encoder.io.batches import gather
@@ -20,9 +19,11 @@ from sts_encoder.io.parts import Part, Spool, table_part
 from sts_encoder.io.schemas import read_part
 from sts_encoder.machine import map_on_threads
 from sts_encoder.spark.io.parts import PartedTable, Rewrite, Written, added, write_parts
-from sts_encoder.spark.runtime.cluster import Batches, Plan, Sizing, by_block, in_tables, numbered_tasks, runs
-from sts_encoder.spark.runtime.columns import beside, schema_of, values
-from sts_encoder.spark.runtime.work import Table, Work, require_shared
+from sts_encoder.spark.runtime.cluster import Plan, Sizing, in_tables, numbered_tasks
+from sts_encoder.spark.runtime.columns import schema_of, values
+from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_range, shuffled
+from sts_encoder.spark.runtime.table import Table
+from sts_encoder.spark.runtime.work import Work, require_shared
 from sts_encoder.store.remote import touch, writing_file
 
 _PARQUET_EXPANSION = 2
@@ -163,27 +164,23 @@ class FileRows:
 
             return write_parts(tables, split, rewritten())
 
-        def write_splits(batches: Batches) -> Written:
-            blocks = ((split, next(in_tables(run))) for split, run in runs(batches, "block"))
-            return added(write_split(split, marked[1:]) for split, marked in blocks)
+        def write_splits(blocks: Iterator[tuple[int, Kinds]]) -> Written:
+            return added(
+                write_split(
+                    split,
+                    next(in_tables(each for _, some in kinds for each in some), no_marks).sort_by("row"),
+                )
+                for split, kinds in blocks
+            )
 
         if marks is None:
             tasks = numbered_tasks(self.work.session, len(splits.parts))
             return added(
                 tasks.gather(lambda numbers: added(write_split(split, no_marks) for split in numbers))
             )
-        return added(
-            by_block(self._by_split(marks, rewrite.marks), len(splits.parts), "row").gather(write_splits)
-        )
-
-    def _by_split(self, marks: Table, names: str) -> DataFrame:
-        """With a row -1 for each split, so that those without marks are written too."""
-        starts = self.splits.starts
-        marked = marks.scan(f"row {names}").each(
-            lambda batch: beside(batch, block=np.searchsorted(starts, values(batch, "row"), "right") - 1)
-        )
-        every = self.work.session.range(0, len(starts) - 1, 1, 1).selectExpr("int(id) AS block", "-1L AS row")
-        return marked.to_frame(f"block row {names}").unionByName(every, allowMissingColumns=True)
+        names = f"row {rewrite.marks}"
+        side = Side(marks.scan(names), names, by_range("row", splits.starts[:-1]))
+        return added(shuffled({0: side}, len(splits.parts), with_all=True).gather(write_splits))
 
 
 def copy_rows(source: Source, file: Location) -> None:

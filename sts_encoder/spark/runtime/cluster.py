@@ -113,17 +113,6 @@ def numbered_tasks(session: SparkSession, count: int, size: int = 0) -> Plan:
     )
 
 
-def by_block(frame: DataFrame, width: int, *order: str) -> Plan:
-    """Regroups rows by their `block`, of which there are `width`. `runs` then tells the blocks apart."""
-    if width == 1:
-        frame = frame.repartition(1)
-    elif hasattr(type(frame), "repartitionById"):
-        frame = frame.repartitionById(width, "block")
-    else:
-        frame = frame.repartition(2 * width, "block")  # by hash, so twice as many make fewer blocks meet
-    return Plan(frame.sortWithinPartitions("block", *order))
-
-
 def runs(batches: Iterable[Batch], column: str) -> Iterator[tuple[int, Iterator[Batch]]]:
     """Each value of a sorted column, with a stream of its rows."""
 
@@ -148,15 +137,6 @@ def in_tables(batches: Iterable[Batch], size: float = math.inf) -> Iterator[pa.T
             held, total = [], 0
     if held:
         yield pa.concat_tables(held)
-
-
-def summed(tallies: Plan, shape: tuple[int, ...]) -> np.ndarray:
-    """The sum of the integer arrays that a plan gives."""
-    sparse = tallies.each(lambda counts: {"place": np.flatnonzero(counts), "size": counts[counts != 0]})
-    total = np.zeros(shape, np.int64)
-    for place, size in sparse.to_frame("place size").groupBy("place").sum("size").collect():
-        total.flat[place] = size
-    return total
 
 
 def task_number() -> int:

@@ -16,11 +16,10 @@ Columns: TypeAlias = Mapping[str, Any] | Batch
 # by the rank of its first copy, and `a`, `b` and `keeper` are nodes. All these are longs, as is any column
 # that is not listed.
 _TYPES = {
-    pa.binary(): "id kept_id via_id reference_id document value digest keys vector route content",
-    pa.string(): "text match_text model_fingerprint",
+    pa.binary(): "id kept_id via_id reference_id document value digest keys keys_b vector vector_b content",
+    pa.string(): "text text_b match_text model_fingerprint",
     pa.float32(): "score strength",
     pa.int32(): "block format_version",
-    pa.bool_(): "dense",
     pa.list_(pa.float32()): "embedding",
 }
 _TYPE_OF = {name: kind for kind, names in _TYPES.items() for name in names.split()}
@@ -57,7 +56,9 @@ def array(batch: Batch, name: str) -> pa.Array:
     column = batch[name]
     large = {pa.string(): pa.large_string(), pa.binary(): pa.large_binary()}.get(column.type)
     column = column if large is None else column.cast(large)
-    return column.combine_chunks() if isinstance(column, pa.ChunkedArray) else column
+    if isinstance(column, pa.ChunkedArray):
+        return column.chunk(0) if column.num_chunks == 1 else column.combine_chunks()
+    return column
 
 
 def values(batch: Batch, name: str) -> np.ndarray:

@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from pyspark.sql import SparkSession
 
 PACKAGE = Path(__file__).parents[2]
+# The driver's JVM plans small jobs and copies bytes, on which its second compiler spends more than it saves.
+DRIVER_JVM = {
+    "SPARK_SUBMIT_OPTS": "-XX:TieredStopAtLevel=1 -XX:ReservedCodeCacheSize=240m -XX:MetaspaceSize=256m"
+}
 
 
 class SparkError(RunError):
@@ -52,7 +56,8 @@ def active_session() -> "SparkSession":
     require_spark()
     from pyspark import SparkConf, SparkContext
 
-    os.environ.setdefault("PYSPARK_PYTHON", sys.executable)
+    for name, value in (DRIVER_JVM | {"PYSPARK_PYTHON": sys.executable}).items():
+        os.environ.setdefault(name, value)
     # Until the JVM runs, a SparkConf cannot see what spark-submit or spark-defaults.conf has set.
     SparkContext._ensure_initialized(conf=SparkConf().set("spark.ui.showConsoleProgress", "false"))
     settings = SparkConf()

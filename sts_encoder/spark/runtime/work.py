@@ -9,80 +9,30 @@ from contextlib import contextmanager, nullcontext, suppress
 from dataclasses import asdict, dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
-from pyspark.sql.pandas.types import from_arrow_schema
 
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.progress import Progress
-from sts_encoder.spark.runtime.cluster import Batches, Plan, Sizing, in_tables, numbered_tasks, task_number
+from sts_encoder.spark.runtime.cluster import Plan, Sizing, in_tables, task_number
 from sts_encoder.spark.runtime.columns import Columns, conformed, schema_of
 from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path, spark_path
 from sts_encoder.spark.runtime.session import SparkError, spark_failures
+from sts_encoder.spark.runtime.table import KEYS, Table, part_writer
 from sts_encoder.store.disk import WriteError
 from sts_encoder.store.locations import Location
 from sts_encoder.store.markers import STAGING_SUFFIX
 from sts_encoder.store.remote import delete_file, erase, touch, writing_file
 
-WORK_FORMAT_VERSION = 2
+WORK_FORMAT_VERSION = 3
 # The first file to go, so that a half-erased folder is never taken for finished stages.
 _INTACT = "intact"
-_ROW_GROUP_BYTES = 8 << 20
+_BATCH_BYTES = 8 << 20
 
 Result = TypeVar("Result")
-
-
-@dataclass(frozen=True)
-class Table:
-    """A saved stage. `parts` holds the size of each file, by name, and `text_bytes` that of its `text`."""
-
-    session: SparkSession
-    place: Location
-    schema: pa.Schema
-    rows: int
-    text_bytes: int
-    parts: dict[str, int]
-
-    @property
-    def size(self) -> int:
-        return sum(self.parts.values())
-
-    def select(self, names: str) -> DataFrame:
-        if not (self.place.is_local or is_hadoop(self.place)):
-            return self.scan(names).to_frame(names)  # Spark may lack the connector or the keys
-        reader = self.session.read.schema(from_arrow_schema(self.schema))
-        return reader.parquet(literal_path(self.place)).select(*names.split())
-
-    def scan(self, names: str) -> Plan:
-        """For rows that go straight to Python, which then reads them without a detour through the JVM."""
-        if is_hadoop(self.place):
-            return Plan(self.select(names))
-        files = [self.place / name for name in self.parts]
-
-        def read(numbers: Any) -> Batches:
-            for number in numbers:
-                yield from read_part(files[number], names) if files else ()
-
-        return numbered_tasks(self.session, len(files) or 1, self.size).map(read)
-
-    def in_one_task(self, names: str) -> Plan:
-        if is_hadoop(self.place):
-            return Plan(self.select(names).repartition(1))
-        files = [self.place / name for name in self.parts]
-        return numbered_tasks(self.session, 1).map(
-            lambda task: (each for _ in task for file in files for each in read_part(file, names))
-        )
-
-    def batches(self, names: str) -> Batches:
-        """On the driver, a part after the other."""
-        return itertools.chain.from_iterable(read_part(self.place / name, names) for name in self.parts)
-
-    def read(self, names: str) -> pa.Table:
-        return next(in_tables(self.batches(names)), schema_of(names).empty_table())
 
 
 @dataclass
@@ -92,6 +42,7 @@ class Work:
     session: SparkSession
     root: Location
     progress: Progress
+    samples: dict[tuple[str, int], Table] = field(default_factory=dict)
     _names: dict[str, Iterator[int]] = field(default_factory=dict)
 
     @cached_property
@@ -115,7 +66,7 @@ class Work:
                 (plan.to_frame(schema) if rows is plan else plan.frame).write.parquet(spark_path(place))
                 size = "sum(octet_length(text))" if "text" in schema.names else "NULL"
                 saved = self.session.read.parquet(literal_path(place))
-                sizes = [tuple(saved.selectExpr("count(*)", f"coalesce({size}, 0)").collect()[0])]
+                sizes = [_Part(*saved.selectExpr("count(*)", f"coalesce({size}, 0)").collect()[0])]
             else:
                 touch(place / "_started")
                 sizes = plan.gather(partial(_write_part, place, schema))
@@ -187,13 +138,6 @@ def parts_of(folder: Location) -> dict[str, int]:
     return dict(sorted((each.base_name, each.size) for each in files))
 
 
-def read_part(file: Location, names: str) -> Batches:
-    with file.open() as stream:
-        parquet = pq.ParquetFile(stream, pre_buffer=False)
-        for group in range(parquet.num_row_groups):
-            yield from parquet.read_row_group(group, names.split(), use_threads=False).to_batches()
-
-
 def require_shared(folder: Location) -> None:
     """In a task, which would otherwise write to a disk of its own."""
     if folder.is_local and not folder.exists():
@@ -202,28 +146,45 @@ def require_shared(folder: Location) -> None:
         )
 
 
-def _described(place: Location, sizes: Sequence[tuple[int, ...]]) -> dict[str, Any]:
-    rows, text_bytes = (sum(each[column] for each in sizes) for column in (0, 1))
-    return {"rows": rows, "text_bytes": text_bytes, "parts": parts_of(place)}
+class _Part(NamedTuple):
+    """`bounds` are its lowest and its highest key, if it has any."""
+
+    rows: int
+    text_bytes: int
+    bounds: tuple[int, ...] = ()
+
+
+def _described(place: Location, parts: Sequence[_Part]) -> dict[str, Any]:
+    bounds = [bound for part in parts for bound in part.bounds]
+    is_ordered = all(high < low for high, low in zip(bounds[1::2], bounds[2::2], strict=False))
+    return {
+        "rows": sum(part.rows for part in parts),
+        "text_bytes": sum(part.text_bytes for part in parts),
+        "parts": parts_of(place),
+        "starts": bounds[::2] if is_ordered else [],
+    }
 
 
 def _write_part(
     place: Location, schema: pa.Schema, batches: Iterator[Columns], number: int | None = None
-) -> tuple[int, ...]:
-    """Gives its rows and their bytes of text. The file appears whole, so Spark may retry any task."""
-    tables = in_tables((conformed(each, schema) for each in batches), _ROW_GROUP_BYTES)
-    count, text_bytes, first = 0, 0, next(tables, None)
-    if first is not None:
+) -> _Part:
+    """The file appears whole, so Spark may retry any task."""
+    tables = in_tables((conformed(each, schema) for each in batches), _BATCH_BYTES)
+    count, text_bytes, keys = 0, 0, list[int]()
+    if (first := next(tables, None)) is not None:
         require_shared(place)
-        options = {"compression": "none", "use_dictionary": False, "write_statistics": False}
-        name = f"part-{task_number() if number is None else number:06}.parquet"
-        with writing_file(place / name) as file, pq.ParquetWriter(file, schema, **options) as writer:
+        name = f"part-{task_number() if number is None else number:06}"
+        with writing_file(place / name) as file, part_writer(place, file, schema) as writer:
             for table in itertools.chain([first], tables):
-                writer.write_table(table, max(1, 2 * len(table) * _ROW_GROUP_BYTES // max(table.nbytes, 1)))
+                writer.write_table(
+                    table.combine_chunks(), max(1, 2 * len(table) * _BATCH_BYTES // max(table.nbytes, 1))
+                )
                 count += len(table)
                 if "text" in schema.names:
                     text_bytes += pc.sum(pc.binary_length(table["text"]), min_count=0).as_py()
-    return count, text_bytes
+                if schema.names[0] in KEYS:
+                    keys += pc.min_max(table[0]).as_py().values()
+    return _Part(count, text_bytes, (min(keys), max(keys)) if keys else ())
 
 
 def _read_note(note: Location) -> Any:

@@ -1,0 +1,141 @@
+"""Regroups rows by block. They cross the JVM as plain bytes, which cost it far less than rows do."""
+
+import math
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from functools import partial, reduce
+from io import BufferedReader, RawIOBase
+from typing import Any, NamedTuple
+
+import numpy as np
+import pyarrow as pa
+from pyspark.sql import DataFrame
+
+from sts_encoder.native import string_buffers
+from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, runs, task_number
+from sts_encoder.spark.runtime.columns import Batch, Columns, conformed, scattered, schema_of, values
+
+_PIECES = "block kind place content"
+_PIECE_BYTES = 6000  # Spark 3 sends Python 10,000 rows at once, whatever their size
+_SORTED_BYTES = 16 << 20
+_PLACE_BITS = 36
+
+Kinds = Iterator[tuple[int, Iterator[Any]]]
+"""What a block has of each side, in the order of the sides' numbers."""
+
+
+class Side(NamedTuple):
+    """`blocks` gives each row's, from these columns."""
+
+    plan: Plan
+    names: str
+    blocks: Callable[[Batch], np.ndarray]
+
+
+def by_hash(name: str, width: int) -> Callable[[Batch], np.ndarray]:
+    return lambda rows: (scattered(values(rows, name)) * width).astype(np.int32)
+
+
+def by_range(name: str, starts: np.ndarray) -> Callable[[Batch], np.ndarray]:
+    return lambda rows: np.searchsorted(starts[1:], values(rows, name), "right")
+
+
+def shuffled(sides: Mapping[int, Side], width: int, *, with_all: bool = False) -> Plan:
+    """Gives each block's number and its `Kinds` of batches. `with_all` includes empty blocks."""
+    schemas = {kind: schema_of(side.names) for kind, side in sides.items()}
+
+    def send(
+        kind: int, blocks_of: Callable[[Batch], np.ndarray], batches: Iterator[Columns]
+    ) -> Iterator[Columns]:
+        place = task_number() << _PLACE_BITS
+        for table in in_tables((conformed(each, schemas[kind]) for each in batches), _SORTED_BYTES):
+            (rows,) = table.combine_chunks().to_batches()
+            order = np.argsort(blocks := blocks_of(rows), kind="stable")
+            parts = np.split(order, np.flatnonzero(np.diff(blocks[order])) + 1)
+            messages = [np.frombuffer(rows.take(some).serialize(), np.uint8) for some in parts]
+            sizes = np.array(list(map(len, messages)))
+            pieces = _in_pieces(np.concatenate(messages), sizes, blocks[[some[0] for some in parts]])
+            yield pieces | {"kind": kind, "place": place + np.arange(len(pieces["block"]))}
+            place += len(pieces["block"])
+
+    def read(kind: int, pieces: Iterator[Batch]) -> Batches:
+        for message in pa.ipc.MessageReader.open_stream(BufferedReader(_Joined(_contents(pieces)))):
+            yield pa.ipc.read_record_batch(message, schemas[kind])
+
+    plans = [side.plan.map(partial(send, kind, side.blocks)) for kind, side in sides.items()]
+    return _regrouped(plans, width, with_all, read)
+
+
+def shuffled_records(plans: Iterable[Plan], dtype: np.dtype, width: int, size: float = math.inf) -> Plan:
+    """The same for plans that give `bundled` records, which come back in arrays of about `size` bytes."""
+
+    def read(_: int, pieces: Iterator[Batch]) -> Iterator[np.ndarray]:
+        return (np.concatenate(list(_contents([some]))).view(dtype) for some in in_tables(pieces, size))
+
+    return _regrouped(plans, width, False, read)
+
+
+def bundled(records: np.ndarray, blocks: np.ndarray, kind: int) -> Columns:
+    """The records are in the order of their blocks."""
+    used, counts = np.unique(blocks, return_counts=True)
+    size = max(_PIECE_BYTES // records.itemsize, 1) * records.itemsize
+    return _in_pieces(records.view(np.uint8), counts * records.itemsize, used, size) | {"kind": kind}
+
+
+def _in_pieces(
+    data: np.ndarray, sizes: np.ndarray, blocks: np.ndarray, size: int = _PIECE_BYTES
+) -> dict[str, Any]:
+    """`data` has so many bytes for each of the blocks."""
+    counts = -(-sizes // size)
+    starts = (sizes.cumsum() - sizes - (counts.cumsum() - counts) * size).repeat(counts)
+    offsets = np.append(starts + size * np.arange(len(starts)), len(data))
+    content = pa.Array.from_buffers(
+        pa.large_binary(), len(starts), [None, *map(pa.py_buffer, (offsets, data))]
+    )
+    return {"block": blocks.repeat(counts), "content": content}
+
+
+def _regrouped(
+    plans: Iterable[Plan], width: int, with_all: bool, read: Callable[[int, Iterator[Batch]], Iterator[Any]]
+) -> Plan:
+    frame = reduce(lambda one, other: one.union(other), (plan.to_frame(_PIECES) for plan in plans))
+    if with_all:
+        every = frame.sparkSession.range(0, width, 1, 1).selectExpr("int(id) AS block", "-1L AS kind")
+        frame = frame.unionByName(every, allowMissingColumns=True)
+
+    def blocks(batches: Batches) -> Iterator[tuple[int, Kinds]]:
+        for number, block in runs(batches, "block"):
+            yield number, ((kind, read(kind, pieces)) for kind, pieces in runs(block, "kind") if kind >= 0)
+
+    return Plan(_by_block(frame, width).sortWithinPartitions("block", "kind", "place")).map(blocks)
+
+
+def _by_block(frame: DataFrame, width: int) -> DataFrame:
+    if width == 1:
+        return frame.repartition(1)
+    if hasattr(type(frame), "repartitionById"):
+        return frame.repartitionById(width, "block")
+    return frame.repartition(2 * width, "block")  # by hash, so twice as many make fewer blocks meet
+
+
+def _contents(pieces: Iterable[Batch]) -> Iterator[np.ndarray]:
+    for batch in pieces:
+        for chunk in pa.chunked_array(batch["content"]).chunks:
+            data, offsets = string_buffers(chunk.cast(pa.large_binary()).view(pa.large_string()))
+            yield data[offsets[0] : offsets[-1]]
+
+
+class _Joined(RawIOBase):
+    """Buffers as one stream."""
+
+    def __init__(self, buffers: Iterator[np.ndarray]) -> None:
+        self._buffers, self._left = buffers, np.zeros(0, np.uint8)
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, out: Any) -> int:
+        if not len(self._left):
+            self._left = next(self._buffers, self._left)
+        taken, self._left = self._left[: len(out)], self._left[len(out) :]
+        out[: len(taken)] = taken.data
+        return len(taken)

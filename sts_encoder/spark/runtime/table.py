@@ -1,0 +1,146 @@
+"""A stage's result, in parts: Arrow files that tasks map, or Parquet where only Spark can open them."""
+
+import itertools
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+from pyspark.sql import DataFrame, SparkSession
+from pyspark.sql import functions as F
+from pyspark.sql.pandas.types import from_arrow_schema
+
+from sts_encoder.pipeline.texts import spans_of
+from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, numbered_tasks
+from sts_encoder.spark.runtime.columns import Batch, beside, schema_of, values
+from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path
+from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_range, shuffled
+from sts_encoder.store.locations import Location
+
+KEYS = ("rank", "node")
+_MARK_BYTES, _JOINED_BYTES = 64 << 20, 8 << 20
+
+
+@dataclass(frozen=True)
+class Table:
+    """A saved stage. `parts` holds the size of each file, by name, and `text_bytes` that of its `text`.
+
+    If its first column is one of `KEYS`, and the parts hold rising ranges of that, `starts` are their lowest.
+    """
+
+    session: SparkSession
+    place: Location
+    schema: pa.Schema
+    rows: int
+    text_bytes: int
+    parts: dict[str, int]
+    starts: list[int]
+
+    @property
+    def size(self) -> int:
+        return sum(self.parts.values())
+
+    def select(self, names: str) -> DataFrame:
+        if not is_hadoop(self.place):
+            is_wide = {"text", "vector"} & {*names.split()}
+            return self.scan(names, self.size if is_wide else 16 * self.rows).to_frame(names)
+        reader = self.session.read.schema(from_arrow_schema(self.schema))
+        return reader.parquet(literal_path(self.place)).select(*names.split())
+
+    def scan(self, names: str, planned_size: int = 0) -> Plan:
+        """For rows that go straight to Python, which then reads them without a detour through the JVM."""
+        if is_hadoop(self.place):
+            return Plan(self.select(names))
+        files = [self.place / name for name in self.parts]
+
+        def read(numbers: Any) -> Batches:
+            for number in numbers:
+                yield from read_part(files[number], names) if files else ()
+
+        return numbered_tasks(self.session, len(files) or 1, planned_size).map(read)
+
+    def in_one_task(self, names: str) -> Plan:
+        if is_hadoop(self.place):
+            return Plan(self.select(names).repartition(1))
+        files = [self.place / name for name in self.parts]
+        return numbered_tasks(self.session, 1).map(
+            lambda task: (each for _ in task for file in files for each in read_part(file, names))
+        )
+
+    def batches(self, names: str) -> Batches:
+        """On the driver, a part after the other."""
+        return itertools.chain.from_iterable(read_part(self.place / name, names) for name in self.parts)
+
+    def read(self, names: str) -> pa.Table:
+        return next(in_tables(self.batches(names)), schema_of(names).empty_table())
+
+    def joined(
+        self, names: str, marks: Sequence[Plan], columns: str, on: str, *, keep_all: bool = False
+    ) -> Plan:
+        """The `columns` of each mark, beside the key and `names` of the row whose key is the mark's `on`.
+
+        Where the keys rise, the marks go to the parts, which stay where they are. With `keep_all`, each row
+        comes once, with any one of its marks or with nulls.
+        """
+        key = self.schema.names[0]
+        if not self.starts:
+            keyed = reduce(lambda one, other: one.union(other), (each.to_frame(columns) for each in marks))
+            keyed = (keyed.dropDuplicates([on]) if keep_all else keyed).withColumn(key, F.col(on))
+            keyed = keyed if is_hadoop(self.place) else keyed.hint("merge")  # Spark cannot know their size
+            return Plan(self.select(f"{key} {names}").join(keyed, key, "left" if keep_all else "inner"))
+        files, no_marks = [self.place / name for name in self.parts], schema_of(columns).empty_table()
+
+        def merge(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Batch]:
+            for part, kinds in blocks:
+                batches = (batch for _, some in kinds for batch in some)
+                tables = [next(in_tables(batches), no_marks)] if keep_all else in_tables(batches, _MARK_BYTES)
+                for some in (table.sort_by(on).combine_chunks() for table in tables):
+                    for rows in read_part(files[part], f"{key} {names}"):
+                        yield from _merged(rows, some, values(some, on), keep_all)
+
+        sides = {
+            kind: Side(each, columns, by_range(on, np.array(self.starts))) for kind, each in enumerate(marks)
+        }
+        merged = shuffled(sides, len(files), with_all=keep_all).map(merge)
+        return merged.map(lambda batches: in_tables(batches, _JOINED_BYTES // 8))
+
+    def among(
+        self, names: str, marks: Sequence[Plan], columns: str, on: str, *, others: bool = False
+    ) -> Plan:
+        """Once, each row that has a mark, or else the `others`."""
+        every = self.joined(names, marks, columns, on, keep_all=True)
+        return every.each(lambda rows: rows.filter(rows[on].is_null() if others else rows[on].is_valid()))
+
+
+def read_part(file: Location, names: str) -> Batches:
+    with pa.memory_map(file.path) if file.is_local else file.open() as stream:
+        if is_hadoop(file):
+            yield from pq.ParquetFile(stream).iter_batches(columns=names.split())
+            return
+        fields = list(map(pa.ipc.open_file(stream).schema.get_field_index, names.split()))
+        reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
+        yield from (reader.get_batch(each).select(names.split()) for each in range(reader.num_record_batches))
+
+
+def part_writer(place: Location, file: Path, schema: pa.Schema) -> Any:
+    return pq.ParquetWriter(file, schema) if is_hadoop(place) else pa.ipc.new_file(str(file), schema)
+
+
+def _merged(rows: pa.RecordBatch, marks: pa.Table, wanted: np.ndarray, keep_all: bool) -> Iterator[Batch]:
+    """The key comes first in `rows`. `wanted` are the marks' keys, which rise."""
+    firsts, ends = (np.searchsorted(wanted, np.asarray(rows[0]), side) for side in ("left", "right"))
+    if keep_all:
+        yield pa.table(beside(marks.take(pa.array(firsts, mask=firsts == ends))) | beside(rows))
+        return
+    counts, sizes = ends - firsts, np.full(len(rows), marks.nbytes // len(marks))
+    own = np.arange(len(rows)).repeat(counts)
+    theirs = np.arange(len(own)) + (ends - counts.cumsum()).repeat(counts)
+    for name in {"text", "vector"} & {*rows.schema.names}:
+        sizes += np.asarray(pc.binary_length(rows[name]).fill_null(0))
+    for span in spans_of(sizes[own], _JOINED_BYTES):
+        yield pa.table(beside(marks.take(theirs[span])) | beside(rows.take(own[span])))
