@@ -169,7 +169,7 @@ def exact_nearest(sample: pa.Table, base: Table, key: str, threshold: float, k: 
     """For a few queries, which go to every part of `base`."""
 
     def search(batches: Batches) -> Iterator[Columns]:
-        for table in in_tables(batches, _STREAMED_BYTES) if len(sample) else ():
+        for table in in_tables(batches, _SCANNED_BYTES) if len(sample) else ():
             if (np.diff(values(table, "node")) < 0).any():
                 table = table.sort_by("node")  # Of two equal matches the earlier wins.
             pairs = nb.exact_nearest(as_rows(sample, key), as_rows(table, key), threshold, k)
@@ -194,7 +194,7 @@ def _prepare(
 def _tallied(base: Table, key: str, sampled: int, tally: Callable[[pa.Table], np.ndarray]) -> np.ndarray:
     """The sum of the tallies of all parts."""
     start = partial(np.zeros, (sampled, len(PROBE_STEPS) + 1), np.int64)
-    tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, _STREAMED_BYTES))
+    tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, _SCANNED_BYTES))
     return np.asarray(
         folded(tables.each(tally), len(base.parts), start, operator.add) if sampled else start()
     )

@@ -91,4 +91,5 @@ def cause_of(error: Exception) -> str:
 
 def settings_in(file: Path) -> list[tuple[str, str]]:
     """Of a file like spark-defaults.conf."""
-    return re.findall(r"^[ \t]*([^#!\s=:][^\s=:]*)[ \t=:]+(.*?)\s*$", file.read_text(), re.MULTILINE)
+    found = re.findall(r"^[ \t]*([^#!\s=:][^\s=:]*)[ \t=:]+(.*?)\s*$", file.read_text(), re.MULTILINE)
+    return [each for each in found if sys.platform != "win32" or ".unix." not in each[0]]

@@ -68,6 +68,7 @@ def on_executors(session: SparkSession, function: Callable[[Any], Any]) -> Calla
 
     def run(argument: Any) -> Any:
         # Pickled by value, so it must name nothing of the package.
+        import gc
         import importlib.util
         import sys
 
@@ -80,7 +81,10 @@ def on_executors(session: SparkSession, function: Callable[[Any], Any]) -> Calla
             spec: Any = importlib.util.spec_from_file_location("sts_encoder", folder / "__init__.py")
             sys.modules["sts_encoder"] = importlib.util.module_from_spec(spec)
             spec.loader.exec_module(sys.modules["sts_encoder"])
-        return pickle.loads(payload)(argument)
+        known, function = len(sys.modules), pickle.loads(payload)
+        if len(sys.modules) > known:
+            gc.freeze()  # Spark collects garbage after each task, and would go through all that was imported.
+        return function(argument)
 
     return run
 
