@@ -13,8 +13,8 @@ from sts_encoder.io.source import Source
 from sts_encoder.store.disk import naming
 from sts_encoder.store.locations import Location, PathLike, first_line
 from sts_encoder.store.markers import STAGING_SUFFIX, UNFINISHED, is_marker, written_by_us
-from sts_encoder.store.remote import PREVIOUS, move_remote_folder, upload_file, upload_folder
-from sts_encoder.store.staging import move_into_place, staging_area, standing_for
+from sts_encoder.store.publish import PREVIOUS, publish_file, publish_folder
+from sts_encoder.store.staging import staging_area, standing_for
 
 Input = Source | Location | PathLike | None
 
@@ -44,7 +44,7 @@ class OutputFile:
                 yield file
                 with naming(self.location):
                     self._check()
-                    (move_into_place if self.location.is_local else upload_file)(file, self.location)
+                    publish_file(file, self.location)
 
     def _check(self) -> None:
         if self.location.is_folder():
@@ -80,8 +80,7 @@ class OutputFolder:
                 yield folder
                 with naming(self.location):
                     self._check()
-                    publish = move_into_place if self.location.is_local else upload_folder
-                    publish(folder, self.location, self._marker)
+                    publish_folder(Location.of(folder), self.location, self._marker)
 
     def publish(self, built: Location) -> None:
         """Makes the output of a folder that other machines built on the output's own store."""
@@ -91,7 +90,7 @@ class OutputFolder:
                 for path in Path(built.path).iterdir():
                     shutil.move(path, folder)
         else:
-            move_remote_folder(built, self.location, last=self._marker)
+            publish_folder(built, self.location, self._marker)
 
     def _spares(self, place: Location) -> bool:
         """Whether this lies in an earlier output under a name of the user's, as labels or a state may."""

@@ -1,4 +1,4 @@
-"""Files and folders on another store. An earlier output outlasts any failure to upload a new one."""
+"""Single files and whole folders, on any store."""
 
 import shutil
 import tempfile
@@ -6,24 +6,18 @@ import uuid
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 
 import pyarrow.fs as pafs
 
-from sts_encoder.store.disk import naming, write_error
+from sts_encoder.store.disk import naming
 from sts_encoder.store.locations import Location
-from sts_encoder.store.markers import STAGING_SUFFIX, UNFINISHED, written_by_us
-from sts_encoder.store.staging import files_in, standing_for
-
-# In an output that is being replaced: a copy of the earlier one, whole once it holds the marker.
-PREVIOUS = f".previous{STAGING_SUFFIX}"
+from sts_encoder.store.markers import STAGING_SUFFIX, UNFINISHED
+from sts_encoder.store.staging import standing_for
 
 _TRANSFERS = 8  # at once, whatever the number of cores: they wait for the network
 # These need no folder to be made for a file.
 _FLAT_STORES = ("gcs", "abfs")
-
-Put = Callable[[str, Location], None]
 
 
 def upload_file(file: Path, target: Location) -> None:
@@ -60,44 +54,12 @@ def writing_file(target: Location) -> Iterator[Path]:
             upload_file(file, target)
 
 
-def upload_folder(staged: Path, output: Location, last: str) -> None:
-    """`last` is the marker, which says that the folder is whole."""
-
-    def put(name: str, folder: Location) -> None:
-        upload_file(staged / name, folder / name)
-
-    names = [file.relative_to(staged).as_posix() for file in files_in(staged)]
-    if not _own(output, last, names):
-        _publish(output, names, last, put)
-        return
-    arrived = output / f".{uuid.uuid4().hex}{STAGING_SUFFIX}"
-    try:
-        each_at_once(lambda name: put(name, arrived), names)
-    except BaseException as error:
-        with suppress(OSError):
-            erase(arrived)
-        if isinstance(error, OSError):
-            message = str(error).replace(arrived.label, output.label)
-            raise write_error(f"{message}; the earlier output is as it was", error) from error
-        raise
-    try:
-        move_remote_folder(arrived, output, last)
-    finally:
-        with suppress(OSError):
-            erase(arrived)
-
-
-def move_remote_folder(built: Location, output: Location, last: str) -> None:
-    """`built` lies on the output's own store. The caller erases what is left of it."""
-    _publish(output, _visible(built), last, partial(_transfer, built, may_move=True))
-
-
 def download_folder(folder: Location, target: Path) -> None:
     def fetch(name: str) -> None:
         (target / name).parent.mkdir(parents=True, exist_ok=True)
         pafs.copy_files((folder / name).path, str(target / name), folder.filesystem, pafs.LocalFileSystem())
 
-    each_at_once(fetch, _visible(folder))
+    each_at_once(fetch, visible(folder))
 
 
 def touch(file: Location) -> None:
@@ -152,74 +114,7 @@ def each_at_once(work: Callable[[str], object], names: Iterable[str]) -> None:
         pool.shutdown(cancel_futures=True)
 
 
-def _publish(output: Location, names: list[str], last: str, put: Put) -> None:
-    """Stores cannot swap folders, so the earlier output is copied aside first, and put back on failure."""
-    previous, old = output / PREVIOUS, _own(output, last, names)
-    if last in old:
-        delete_file(previous / last)
-        erase(previous)
-        try:
-            _put_all(previous, old, last, partial(_transfer, output))
-        except BaseException:
-            with suppress(OSError):
-                _tidy(output, last)
-            raise
-    try:
-        _fill(output, names, old, last, put)
-    except BaseException as error:
-        if last in old or (previous / last).exists():
-            _restore(output, names, last, error)
-        else:
-            with suppress(OSError):
-                _clear(output, [*old, *names], [])
-                delete_file(output / UNFINISHED)
-        raise
-    with suppress(OSError):
-        _tidy(output, last)
-
-
-def _restore(output: Location, new: list[str], last: str, error: BaseException) -> None:
-    previous = output / PREVIOUS
-    try:
-        _fill(output, _visible(previous), new, last, partial(_transfer, previous))
-    except OSError as again:
-        message = f"{str(error) or 'interrupted'}; the earlier output is whole in {previous}"
-        raise write_error(message, again) from error
-    with suppress(OSError):
-        _tidy(output, last)
-
-
-def _fill(output: Location, names: list[str], old: list[str], last: str, put: Put) -> None:
-    """The marker is the first to go and the last to arrive."""
-    touch(output / UNFINISHED)
-    delete_file(output / last)
-    _clear(output, old, names)
-    _put_all(output, names, last, put)
-
-
-def _put_all(folder: Location, names: list[str], last: str, put: Put) -> None:
-    each_at_once(lambda name: put(name, folder), (name for name in names if name != last))
-    put(last, folder)
-
-
-def _clear(output: Location, old: list[str], names: list[str]) -> None:
-    """Deletes the output's files, but for those that are about to be replaced."""
-    doomed = {name.partition("/")[0] for name in [*old, *names]}
-    for child in output.children():
-        if child.base_name in doomed and not (child.is_file and child.base_name in names):
-            (delete_file if child.is_file else erase)(output / child.base_name)
-
-
-def _tidy(output: Location, last: str) -> None:
-    """Also erases what killed runs left."""
-    delete_file(output / UNFINISHED)
-    delete_file(output / PREVIOUS / last)
-    for child in output.children():
-        if child.base_name.endswith(STAGING_SUFFIX):
-            (delete_file if child.is_file else erase)(output / child.base_name)
-
-
-def _transfer(source: Location, name: str, folder: Location, may_move: bool = False) -> None:
+def transfer(source: Location, name: str, folder: Location, may_move: bool = False) -> None:
     store, target = folder.filesystem, folder / name
     with naming(target):
         if target.is_s3:
@@ -238,13 +133,7 @@ def _move_or_copy(file: Location, target: Location) -> None:
     (store.copy_file if store.type_name == "abfs" else store.move)(file.path, target.path)
 
 
-def _own(output: Location, marker: str, names: list[str]) -> list[str]:
-    """The files of an earlier output, and those in the way of the new `names`. Others are the user's."""
-    is_own, taken = written_by_us(output, marker), {name.partition("/")[0] for name in names}
-    return [name for name in _visible(output) if is_own(top := name.partition("/")[0]) or top in taken]
-
-
-def _visible(folder: Location) -> list[str]:
+def visible(folder: Location) -> list[str]:
     """The files below a folder, without those that only serve its replacement."""
     found = folder.filesystem.get_file_info(
         pafs.FileSelector(folder.path, allow_not_found=True, recursive=True)

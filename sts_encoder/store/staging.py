@@ -1,17 +1,17 @@
-"""Where an output is built, and how it is then put in place on a local disk."""
+"""The hidden folder in which an output is built."""
 
 import errno
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from sts_encoder.errors import InputError
-from sts_encoder.store.disk import DISK_FULL, WriteError, flush, naming, write_error
+from sts_encoder.store.disk import DISK_FULL, WriteError, naming, write_error
 from sts_encoder.store.locations import Location
 from sts_encoder.store.locks import claimed
-from sts_encoder.store.markers import STAGING_SUFFIX, UNFINISHED, written_by_us
+from sts_encoder.store.markers import STAGING_SUFFIX
 
 _SET_ASIDE = "set-aside"
 
@@ -58,23 +58,6 @@ def standing_for(staged: Path, output: Location) -> Iterator[None]:
             raise
 
 
-def move_into_place(staged: Path, output: Location, last: str = "") -> None:
-    """Renames a staged file or folder to the output, once its bytes are on the disk."""
-    target = Path(output.path).resolve()
-    for file in files_in(staged) if staged.is_dir() else [staged]:
-        flush(file)
-    if not target.is_dir():
-        staged.replace(target)
-        return
-    is_own = written_by_us(output, last)
-    present = [path for path in target.iterdir() if path.name != UNFINISHED and path != staged.parent]
-    old = [path for path in present if is_own(path.name) or (staged / path.name).exists()]
-    if target.is_mount() or old != present:
-        _refill(target, old, staged, last)
-    else:
-        _swap(target, staged)
-
-
 def _home(output: Location) -> Path:
     if not output.is_local:
         return Path(tempfile.gettempdir())
@@ -91,7 +74,8 @@ def _erase_abandoned(home: Path, prefix: str) -> None:
                     shutil.rmtree(area)
 
 
-def _swap(target: Path, staged: Path) -> None:
+def swap(target: Path, staged: Path) -> None:
+    """If the run is killed between the two renames, the next one puts `target` back."""
     aside = staged.with_name(_SET_ASIDE)
     aside.mkdir()
     try:
@@ -103,23 +87,6 @@ def _swap(target: Path, staged: Path) -> None:
 
 def _put_back(aside: Path, home: Path) -> None:
     """An earlier output that was set aside for a new one which then did not arrive."""
-    _move_all([path for path in aside.glob("*") if not (home / path.name).exists()], home)
-
-
-def _refill(target: Path, old: list[Path], staged: Path, last: str) -> None:
-    """A mount point cannot be renamed, and a user's files must stay. So it is filled like a remote store."""
-    claim, previous = target / UNFINISHED, staged.with_name("previous")
-    claim.touch()
-    previous.mkdir()
-    _move_all(sorted(old, key=lambda path: path.name != last), previous)
-    _move_all(sorted(staged.iterdir(), key=lambda path: path.name == last), target)
-    claim.unlink()
-
-
-def _move_all(paths: Iterable[Path], folder: Path) -> None:
-    for path in paths:
-        path.rename(folder / path.name)
-
-
-def files_in(folder: Path) -> list[Path]:
-    return [path for path in folder.rglob("*") if path.is_file()]
+    for path in aside.glob("*"):
+        if not (home / path.name).exists():
+            path.rename(home / path.name)

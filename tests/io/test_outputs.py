@@ -11,6 +11,7 @@ import pytest
 
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.io import Location, OutputFile, OutputFolder, TableWriter, open_source
+from sts_encoder.store import remote
 from sts_encoder.store.disk import write_bytes
 
 MARKER = '{"format": "sts-encoder/run"}'
@@ -82,6 +83,21 @@ def test_someone_elses_folder_is_never_replaced(output, save, name):
     with pytest.raises(InputError, match="not an output of this command"):
         publish(output, overwrite=True)
     assert file.exists()
+
+
+def test_beside_a_users_file_an_earlier_output_outlasts_a_failed_move(save, tmp_path, monkeypatch):
+    def move(file, target):
+        if target.name == "run.json":
+            raise OSError(errno.EIO, "failed")
+        real(file, target)
+
+    publish(tmp_path / "out", "removed.parquet")
+    save("out/labels.csv", "mine")
+    real = remote._move_or_copy
+    monkeypatch.setattr(remote, "_move_or_copy", move)
+    with pytest.raises(RunError, match="Input/output error"):
+        publish(tmp_path / "out", "kept.parquet", overwrite=True)
+    assert names(tmp_path / "out") == ["labels.csv", "removed.parquet", "run.json"]
 
 
 def test_a_failure_removes_the_parents_that_it_made(tmp_path):

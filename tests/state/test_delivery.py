@@ -25,7 +25,7 @@ def cut_short(folder, monkeypatch):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr("sts_encoder.io.outputs.move_into_place", interrupt)
+        patch.setattr("sts_encoder.io.outputs.publish_folder", interrupt)
         night(folder, TUESDAY, snapshot=True)
     assert state.describe(folder)["undelivered_changes"] == 3
     return folder

@@ -11,7 +11,7 @@ from sts_encoder.cli.app import sts
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.io import Location, OutputFile, OutputFolder, open_source
 from sts_encoder.io.listing import visible_files
-from sts_encoder.store.remote import PREVIOUS
+from sts_encoder.store.publish import PREVIOUS
 from tests.state.nights import MODEL
 from tests.store.servers import ADMIN, BUCKET, DROP, LIMITED, PREFIX, client_of, put
 
