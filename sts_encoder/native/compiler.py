@@ -40,10 +40,10 @@ _AVX512 = (*_AVX2, "-mavx512f", "-mavx512bw", "-mavx512dq", "-mavx512vl", "-mavx
 X86_VARIANTS = {
     "avx2": Variant(_AVX2),
     "avxvnni": Variant((*_AVX2, "-mavxvnni"), _GRUS, "avx2"),
-    "avx512": Variant(_AVX512, (*_GRUS, "neighbours/route", "neighbours/scan"), "avx2"),
+    "avx512": Variant(_AVX512, (*_GRUS, "neighbours/route", "neighbours/scan", "search/signs"), "avx2"),
 }
 ARM_VARIANTS = {
-    "neon": Variant(("-DUSE_NEON",), ("encoder/gru",)),
+    "neon": Variant(("-DUSE_NEON",), ("encoder/gru", "search/signs")),
     "dotprod": Variant(("-DUSE_NEON", _DOT_PRODUCT), ("encoder/gru8",), "neon"),
 }
 _BY_MACHINE = {"x86_64": X86_VARIANTS, "amd64": X86_VARIANTS, "aarch64": ARM_VARIANTS, "arm64": ARM_VARIANTS}

@@ -150,9 +150,10 @@ static void scan(Collector *c, Side queries, Side base, int64_t dimensions, cons
             scan_span(c, queries, base, *s, &grid, codes, steps, panel);
             continue;
         }
-        for (int64_t b = s->base_start; b < s->base_end; b++)
-            for (int64_t q = s->query_start; q < s->query_end; q++)
-                rescore(c, queries, q, base, b, dimensions);
+        for (int64_t b = s->base_start; b < s->base_end; b++) {
+            if (b + AHEAD < s->base_end) prefetch_row(row_at(base, b + AHEAD, dimensions), dimensions);
+            for (int64_t q = s->query_start; q < s->query_end; q++) rescore(c, queries, q, base, b, dimensions);
+        }
     }
     free(grid.chunks), free(codes), free(panel), free(steps);
 }

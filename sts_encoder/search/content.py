@@ -15,17 +15,6 @@ COPIED_ROWS = 8192
 
 
 @dataclass(frozen=True)
-class CellLayout:
-    """`order` lists the vectors cell by cell, and `starts` cuts it. The rest is as in `SegmentEntry`."""
-
-    centroids: np.ndarray
-    order: np.ndarray
-    starts: np.ndarray
-    margin: float | None = None
-    recall: float = 1.0
-
-
-@dataclass(frozen=True)
 class Content:
     """Row `i` has the vector `vectors[codes[i]]`. Only the codes have to be in memory.
 
@@ -37,7 +26,6 @@ class Content:
     size: int
     codes: np.ndarray
     vectors: np.ndarray
-    layout: CellLayout | None = None
 
     def __len__(self) -> int:
         return len(self.codes)
@@ -48,7 +36,7 @@ class Content:
 
     @classmethod
     def of(cls, segment: Segment, schema: pa.Schema, stays: np.ndarray, budget: Budget) -> Self:
-        """Some rows of a segment, in its cells."""
+        """Some rows of a segment."""
 
         def tables() -> Iterator[pa.Table]:
             start = 0
@@ -57,13 +45,11 @@ class Content:
                 start += len(table)
 
         used, codes = np.unique(segment.codes()[stays], return_inverse=True)
-        vectors = budget.vectors(len(used), segment.centroids.shape[1])
+        vectors = budget.vectors(len(used), segment.width)
         for at in range(0, len(used), COPIED_ROWS):
             vectors[at : at + COPIED_ROWS] = segment.copied_vectors(used[at : at + COPIED_ROWS])
             spill.release(vectors)
-        entry, starts = segment.entry, np.searchsorted(used, segment.cell_starts)
-        layout = CellLayout(segment.centroids, np.arange(len(used)), starts, entry.margin, entry.recall)
-        return cls(schema, tables, segment.row_bytes, codes, vectors, layout)
+        return cls(schema, tables, segment.row_bytes, codes, vectors)
 
     @classmethod
     def merge(cls, parts: Sequence[Self], budget: Budget) -> Self:

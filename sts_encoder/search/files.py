@@ -24,12 +24,13 @@ MANIFEST = "index.json"
 MODEL = "model"
 LAYOUT = "layout.safetensors"
 VECTORS = "vectors.f16"
+SIGNS = "signs.bits"
 COPIES = "copies.i64"
 ROWS = "rows.arrows"
 COLUMNS = "columns.arrows"
 TERMS = "terms.bin"
 POSTINGS = "postings.u32"
-SEGMENT_FILES = (LAYOUT, VECTORS, COPIES, ROWS, COLUMNS, TERMS, POSTINGS)
+SEGMENT_FILES = (LAYOUT, VECTORS, SIGNS, COPIES, ROWS, COLUMNS, TERMS, POSTINGS)
 # The first commit's files have none. A later one's have its generation, and a mark of their segment.
 SUFFIX = r"(?:-(\d+)-[0-9a-f]+)?"
 
@@ -51,14 +52,14 @@ CHECKED_AT_ONCE = 1 << 25  # a smaller file is checked whole when it opens
 class SegmentEntry:
     """Rows that were written together. Their files never change, and have `suffix` in their names.
 
-    `texts` counts the distinct ones. `margin` sets how far a search probes (None: everywhere), and `recall`
+    `texts` counts the distinct ones. `margin` sets how many of them a search reads (None: all), and `recall`
     is what that finds of the top ten. `files` has the size and checksums of each of `SEGMENT_FILES`.
     """
 
     suffix: str
     rows: int
     texts: int
-    margin: float | None
+    margin: int | None
     recall: float
     files: dict[str, dict[str, Any]]
 

@@ -1,4 +1,4 @@
-"""One segment of an index, mapped: vectors by cell, rows by vector, and the rows' terms."""
+"""One segment of an index, mapped: vectors and their signs, rows by vector, and the rows' terms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -8,21 +8,22 @@ import numpy as np
 import pyarrow as pa
 import safetensors.numpy
 
-from sts_encoder.neighbours import Buckets, Pairs, spill
+from sts_encoder.neighbours import Nearest, Pairs, spill
 from sts_encoder.search.files import (
     COLUMNS,
     COPIES,
     LAYOUT,
     POSTINGS,
     ROWS,
+    SIGNS,
     TERMS,
     VECTORS,
     MappedFile,
     SegmentEntry,
 )
 from sts_encoder.search.postings import Postings
-from sts_encoder.search.probing import CellSearch
 from sts_encoder.search.rows import StoredRows
+from sts_encoder.search.signs import Signs, exact_search
 from sts_encoder.text.normalise import hash_texts
 
 # A kept column is stored under this prefix, since it may be named `id` or `text` itself.
@@ -33,12 +34,12 @@ _HASHED_ROWS = 1 << 14
 
 @dataclass(frozen=True)
 class Selection:
-    """Which rows a filter has `allowed`, their positions, where each vector's start, and their search."""
+    """Which rows a filter has `allowed`, their positions, their `vectors`, and where each of those starts."""
 
     allowed: np.ndarray
     rows: np.ndarray
+    vectors: np.ndarray
     starts: np.ndarray
-    search: CellSearch
 
 
 class Segment:
@@ -48,19 +49,14 @@ class Segment:
         self.entry = entry
         files = {name: MappedFile(folder, name, entry) for name in entry.files}
         arrays = safetensors.numpy.load(files[LAYOUT].read(0, len(files[LAYOUT].bytes)).tobytes())
-        self.centroids, self.cell_starts = arrays["centroids"], arrays["starts"]
-        self._vectors, self._copies = vectors, _ = files[VECTORS], files[COPIES]
-        self._matrix = vectors.bytes.view(np.float16).reshape(-1, width)
-        offsets = self.cell_starts * self._matrix.itemsize * width
+        self.width, self._vectors, self._copies = width, files[VECTORS], files[COPIES]
+        self._matrix = self._vectors.bytes.view(np.float16).reshape(-1, width)
         ends = {ROWS: "message_ends", COLUMNS: "column_ends"}
         self._tables = [StoredRows(files[name], arrays[ends[name]]) for name in ends if name in files]
         self.row_bytes = sum(len(files[name].bytes) for name in ends if name in files)
         self.schema = pa.schema([field for table in self._tables for field in table.schema])
-        self._search = CellSearch(
-            Buckets.numbered(self._matrix, np.arange(len(self._matrix)), self.cell_starts),
-            self.centroids,
-            lambda cells: vectors.check(offsets[cells], offsets[cells + 1]),
-        )
+        if entry.margin is not None:
+            self._bits, self._signs = files[SIGNS], Signs(self._matrix, arrays["centre"], files[SIGNS].bytes)
         if TERMS in files:
             self.postings = Postings(files[TERMS], files[POSTINGS], arrays["blocks"])
             self.sample = arrays["sample"]
@@ -84,9 +80,12 @@ class Segment:
     def _row_starts(self) -> np.ndarray:
         return self._copies.read(0, len(self._copies.bytes)).view(np.int64)
 
-    def _check_vectors(self, codes: np.ndarray) -> None:
-        size = self._matrix.itemsize * self._matrix.shape[1]
-        self._vectors.check(size * codes, size * (codes + 1))
+    def _check_vectors(self, codes: np.ndarray | None) -> None:
+        size = self._matrix.itemsize * self.width
+        if codes is None:
+            self._vectors.read(0, size * len(self._matrix))
+        else:
+            self._vectors.check(size * codes, size * (codes + 1))
 
     def tables(self, schema: pa.Schema) -> Iterator[pa.Table]:
         """Like `rows`, for all of them in turn."""
@@ -107,19 +106,31 @@ class Segment:
     def select(self, allowed: np.ndarray) -> Selection:
         rows = np.flatnonzero(allowed)
         copies = np.bincount(self.codes()[rows], minlength=len(self._matrix))
-        search = self._search.among(np.flatnonzero(copies))
-        return Selection(allowed.view(np.uint8), rows, np.append(0, copies.cumsum()), search)
+        return Selection(allowed.view(np.uint8), rows, np.flatnonzero(copies), np.append(0, copies.cumsum()))
 
     def nearest(
         self, queries: np.ndarray, k: int, min_score: float, exact: bool, among: Selection | None
     ) -> Pairs:
         """Each query's best rows by position, best first. A filter moves them far off, so it reads all."""
-        if among is None:
-            best = self._search.nearest(queries, k, min_score, None if exact else self.entry.margin)
-            self._copies.check(8 * best.b, 8 * best.b + 16)
-            return _with_copies(best, self._copies.bytes.view(np.int64), k)
-        found = _with_copies(among.search.nearest(queries, k, min_score, None), among.starts, k)
-        return Pairs(found.a, among.rows[found.b], found.score)
+        if among is not None:
+            found = _with_copies(self._exactly(queries, k, min_score, among.vectors), among.starts, k)
+            return Pairs(found.a, among.rows[found.b], found.score)
+        if exact or self.entry.margin is None:
+            best = self._exactly(queries, k, min_score, None)
+        else:
+            self._bits.read(0, len(self._bits.bytes))
+            best = self._signs.nearest(queries, k, min_score, self.entry.margin, self._check_vectors)
+        self._copies.check(8 * best.b, 8 * best.b + 16)
+        return _with_copies(best, self._copies.bytes.view(np.int64), k)
+
+    def _exactly(self, queries: np.ndarray, k: int, min_score: float, codes: np.ndarray | None) -> Pairs:
+        self._check_vectors(codes)
+        best, rows = (
+            Nearest(len(queries), k, min_score),
+            np.arange(len(self._matrix)) if codes is None else codes,
+        )
+        exact_search(best, queries, np.arange(len(queries)), self._matrix, rows)
+        return best.pairs()
 
 
 def sample_of(vectors: np.ndarray) -> np.ndarray:

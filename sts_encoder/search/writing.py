@@ -1,4 +1,4 @@
-"""Writes a segment: sorts the vectors into cells, tunes the probing, and stores the rows and their terms."""
+"""Writes a segment: the vectors with their signs, and the rows with their terms."""
 
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -9,16 +9,17 @@ import pyarrow as pa
 import safetensors.numpy
 
 from sts_encoder.io import TextColumns
-from sts_encoder.neighbours import Buckets, Cells, Rows, lowest_hashes, sort_by_bucket, spill
+from sts_encoder.neighbours import sort_by_bucket, spill
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.progress import Progress
-from sts_encoder.search.content import CellLayout, Content
+from sts_encoder.search.content import Content
 from sts_encoder.search.files import (
     COLUMNS,
     COPIES,
     LAYOUT,
     POSTINGS,
     ROWS,
+    SIGNS,
     TERMS,
     VECTORS,
     SegmentEntry,
@@ -26,9 +27,9 @@ from sts_encoder.search.files import (
     write_file,
 )
 from sts_encoder.search.postings import write_postings
-from sts_encoder.search.probing import EXACT_TEXTS, TUNING_QUERIES, CellSearch
 from sts_encoder.search.rows import write_rows
-from sts_encoder.search.segment import SAMPLE_ROWS, sample_of
+from sts_encoder.search.segment import sample_of, vector_hashes
+from sts_encoder.search.signs import EXACT_TEXTS, TUNING_QUERIES, Signs
 from sts_encoder.search.spool import Spool, reordered
 
 WRITTEN_VECTORS = 1 << 16
@@ -47,21 +48,23 @@ class SegmentWriter:
         def path(name: str) -> Path:
             return self.folder / file_name(name, suffix)
 
-        distinct = content.distinct()
-        cells = content.layout or self._cells(distinct)
-        arrays = {"centroids": cells.centroids, "starts": cells.starts}
-        arrays["sample"] = sample_of(spill.take(content.vectors, np.argsort(distinct.hashes)[:SAMPLE_ROWS]))
-        del distinct
+        vectors, sample = content.vectors, np.argsort(vector_hashes(content.vectors))[:TUNING_QUERIES]
+        arrays, files = {"sample": sample_of(spill.take(vectors, sample))}, {}
+        margin, recall = None, 1.0
+        if len(vectors) > EXACT_TEXTS:
+            with self.progress.stage("signs"):
+                signs = Signs.of(vectors, sample)
+                arrays["centre"], files[SIGNS] = signs.centre, write_file(path(SIGNS), [signs.bits])
+                margin, recall = signs.tune(sample)
+                del signs
         self.budget.tidy()
         with self.progress.stage("write"):
-            places = np.zeros(len(cells.order), np.int32)
-            places[cells.order] = np.arange(len(places))
-            by_vector, copies = sort_by_bucket(np.arange(len(content)), places[content.codes], len(places))
-            steps = (cells.order[at : at + WRITTEN_VECTORS] for at in range(0, len(places), WRITTEN_VECTORS))
-            files = {
-                VECTORS: write_file(path(VECTORS), (spill.take(content.vectors, each) for each in steps)),
-                COPIES: write_file(path(COPIES), [copies]),
-            }
+            by_vector, copies = sort_by_bucket(
+                np.arange(len(content)), content.codes.astype(np.int32), len(vectors)
+            )
+            steps = np.array_split(np.arange(len(vectors)), len(vectors) // WRITTEN_VECTORS + 1)
+            files[VECTORS] = write_file(path(VECTORS), (spill.take(vectors, each) for each in steps))
+            files[COPIES] = write_file(path(COPIES), [copies])
             rows, schema = Spool(self.budget.scratch), content.schema
             for table in reordered(content.tables(), by_vector, content.size, self.budget.scratch):
                 rows.add(table)
@@ -80,18 +83,4 @@ class SegmentWriter:
                 entries, arrays["blocks"] = write_postings(path(TERMS), path(POSTINGS), texts(self.cleaning))
                 files[TERMS], files[POSTINGS] = entries
         files[LAYOUT] = write_file(path(LAYOUT), [safetensors.numpy.save(arrays)])
-        return SegmentEntry(suffix, len(content), len(places), cells.margin, cells.recall, files)
-
-    def _cells(self, rows: Rows) -> CellLayout:
-        vectors, every = rows.vectors, np.arange(len(rows))
-        if len(rows) <= EXACT_TEXTS:
-            return CellLayout(np.zeros((1, vectors.shape[1]), np.float16), every, np.array([0, len(rows)]))
-        with self.progress.stage("cells"):
-            cells = Cells.fit(rows)
-            self.budget.tidy()
-            homes = np.ascontiguousarray(cells.route(vectors, 1)[:, 0])
-            order, starts = sort_by_bucket(every, homes, len(cells))
-        with self.progress.stage("tune"):
-            search = CellSearch(Buckets.numbered(vectors, order, starts), cells.centroids)
-            margin, recall = search.tune(lowest_hashes(rows, TUNING_QUERIES), homes)
-        return CellLayout(cells.centroids, order, starts, margin, recall)
+        return SegmentEntry(suffix, len(content), len(vectors), margin, recall, files)

@@ -20,7 +20,7 @@ _RUN_TABLES = "kept|removed|clusters|groups|pairs|spare_pairs|documents|verdicts
 _WRITTEN = {
     "run.json": rf"({_RUN_TABLES})\.(parquet|FORMAT)|report\.html|(reference-)?rejects\.csv",
     "index.json": r"model|rejects\.csv|"
-    r"(layout|vectors|copies|rows|columns)[-\w]*\.(safetensors|f16|i64|arrows)",
+    r"(layout|vectors|signs|copies|rows|columns|terms|postings)[-\w]*\.(safetensors|f16|bits|i64|arrows|bin|u32)",
     "_table.json": r"\.?part-.*|_rejects\.csv|\.?_SUCCESS(\.crc)?",
 }
 

@@ -21,8 +21,12 @@ def _index_2(index: Content) -> None:
 
 
 def _index_3(index: Content) -> None:
-    """Earlier indexes have no terms, so they rank by vector, also once rows are added."""
+    """Earlier indexes have no terms, so they rank by vector, also once rows are added.
+
+    Their segments have cells in the place of signs, and are searched exactly until they are written again.
+    """
     index["has_keywords"] = False
+    index["segments"] = [each | {"margin": None, "recall": 1.0} for each in index["segments"]]
 
 
 def _state_2(state: Content) -> None:

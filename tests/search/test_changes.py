@@ -11,7 +11,6 @@ import pytest
 
 from sts_encoder.encoder.encoder import Encoder
 from sts_encoder.errors import InputError
-from sts_encoder.neighbours import cells
 from sts_encoder.search import Change, Index, Match, files, snapshot, writing
 from sts_encoder.store.locks import locked
 from tests.release.test_release import users_files  # noqa: F401
@@ -80,7 +79,6 @@ def test_any_history_answers_like_a_scan_of_the_rows_that_are_left(tmp_path, enc
 
 def test_recall_holds_while_rows_of_another_kind_double_the_index(tmp_path, encoder, monkeypatch):
     monkeypatch.setattr(writing, "EXACT_TEXTS", 400)
-    monkeypatch.setattr(cells, "CELL_ROWS", 20)
     texts = sentences(2000, 0) + [f"why did my {each} fail" for each in sentences(2000, 2)]
     queries = sentences(50, 1) + [f"why has the {each} failed" for each in sentences(50, 3)]
     index = Index.build(texts[:2000], tmp_path / "index", model=encoder)
@@ -105,6 +103,11 @@ def test_removed_and_replaced_rows_leave_the_files(index, encoder):
     assert ids(before.search("otters", 1)) == [3]
     assert index.remove([1, 2, 4]).rows == 0 and index.search("parcel", where={"shop": "Oslo"}) == []
     assert index.add(TICKETS).added == 4
+
+
+def test_building_again_leaves_no_file_of_an_earlier_segment(index):
+    index.add([TICKETS[0] | {"key": 4}])
+    assert_tidy(Index.build(["a new start"], index.folder, overwrite=True))
 
 
 def test_the_shell_adds_a_csv_file_and_removes_a_table_of_ids(index, tmp_path):

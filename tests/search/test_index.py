@@ -13,7 +13,6 @@ from sts_encoder.cli.app import sts as app
 from sts_encoder.encoder.folder import read_model, write_model
 from sts_encoder.errors import InputError
 from sts_encoder.io import Location
-from sts_encoder.neighbours import cells
 from sts_encoder.search import Index, files, rows, writing
 
 TEXTS = [
@@ -83,12 +82,11 @@ def test_min_score_includes_its_own_value(index):
     assert index.search("nothing like it", min_score=1) == []
 
 
-def test_probing_is_tuned_and_exact_search_misses_nothing(tmp_path, encoder, monkeypatch):
+def test_the_margin_is_tuned_and_exact_search_misses_nothing(tmp_path, encoder, monkeypatch):
     monkeypatch.setattr(writing, "EXACT_TEXTS", 1000)
-    monkeypatch.setattr(cells, "CELL_ROWS", 20)
     texts, queries = sentences(4000, 0) * 2, sentences(150, 1)
     index = Index.build(texts, tmp_path / "index")
-    assert index.manifest.segments[0].margin < 1 and index.manifest.recall >= 0.99
+    assert index.manifest.segments[0].margin < 60 and index.manifest.recall >= 0.99
     expected = best_scores(encoder, texts, queries, 20)
     exact = index.search_many(queries, 20, exact=True, rank="vector")
     np.testing.assert_allclose(exact["score"].to_numpy(), expected.ravel(), rtol=1e-5)
@@ -179,15 +177,18 @@ HARMS = {
 
 
 @pytest.mark.parametrize("harm", HARMS)
-@pytest.mark.parametrize("name", [files.MANIFEST, *sorted({*files.SEGMENT_FILES} - {files.COLUMNS})])
+@pytest.mark.parametrize(
+    "name", [files.MANIFEST, *sorted({*files.SEGMENT_FILES} - {files.COLUMNS, files.SIGNS})]
+)
 def test_a_damaged_file_is_refused_by_name(copy, name, harm):
     HARMS[harm](copy / name)
     with pytest.raises(InputError, match=name):
         Index.open(copy)
 
 
-@pytest.mark.parametrize("name", [files.VECTORS, files.COPIES, files.ROWS, files.TERMS, files.POSTINGS])
+@pytest.mark.parametrize("name", sorted({*files.SEGMENT_FILES} - {files.COLUMNS, files.LAYOUT}))
 def test_a_large_file_is_checked_where_it_is_read(tmp_path, monkeypatch, name):
+    monkeypatch.setattr(writing, "EXACT_TEXTS", 10)
     monkeypatch.setattr(files, "CHECKED_AT_ONCE", 0)
     monkeypatch.setattr(files, "BLOCK_BYTES", 256)
     monkeypatch.setattr(rows, "BATCH_ROWS", 8)

@@ -1,0 +1,124 @@
+"""Top-k search in two passes: over one bit a dimension, and then exactly over the few rows that may be near.
+
+A bit says on which side of the centre a row lies. Where a query lies on the other side, the two are at least
+as far apart as the query is from the centre, and the sum of those gaps is the estimate of their distance.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from sts_encoder.machine import map_on_threads, thread_count
+from sts_encoder.native import Kernel
+from sts_encoder.neighbours import Buckets, Nearest, Pairs, spill
+
+EXACT_TEXTS = 50_000  # up to here, an exact search takes well under a millisecond
+TUNING_QUERIES = 1000
+TUNING_K = 10
+TARGET_RECALL = 0.995
+LEAST_MARGIN = 16  # in the kernel's units, of which an unrelated row is 255 away
+# A query with more candidates is quicker in an exact search.
+CANDIDATE_SHARE, LEAST_ROOM, MOST_ROOM = 32, 1 << 12, 1 << 16
+
+_BLOCK = 256  # as in signs.c
+_FAR = 255
+_QUERIES_AT_ONCE = 128  # whose tables stay in the cache
+_BITS = np.arange(16) >> np.arange(4)[:, None] & 1
+_kernel = Kernel("search/signs")
+
+BeforeReading = Callable[[np.ndarray | None], None]
+"""Is told which vectors are about to be read; None for all."""
+
+
+def exact_search(
+    best: Nearest, queries: np.ndarray, asking: np.ndarray, vectors: np.ndarray, rows: np.ndarray
+) -> None:
+    Buckets.numbered(vectors, rows, np.array([0, len(rows)])).improve(
+        best, queries, asking, np.zeros_like(asking)
+    )
+
+
+@dataclass(frozen=True)
+class Signs:
+    """The `bits` of all `vectors`, in blocks of rows that are stored byte by byte."""
+
+    vectors: np.ndarray
+    centre: np.ndarray
+    bits: np.ndarray
+
+    @classmethod
+    def of(cls, vectors: np.ndarray, sample: np.ndarray) -> Self:
+        centre = np.median(spill.take(vectors, sample).astype(np.float32), axis=0)
+        bits = np.zeros((-(-len(vectors) // _BLOCK), -(-len(centre) // 8), _BLOCK), np.uint8)
+
+        def fill(first: int) -> None:
+            some = vectors[first * _BLOCK : (first + 16) * _BLOCK]
+            packed = np.packbits(some.astype(np.float32) > centre, axis=1, bitorder="little")
+            spill.release(some)
+            for block, start in enumerate(range(0, len(some), _BLOCK), first):
+                bits[block, :, : len(some) - start] = packed[start : start + _BLOCK].T
+
+        for _ in map_on_threads(fill, range(0, len(bits), 16)):
+            pass
+        return cls(vectors, centre, bits)
+
+    def nearest(
+        self, queries: np.ndarray, k: int, min_score: float, margin: int, before_reading: BeforeReading
+    ) -> Pairs:
+        """Each query's (`a`) best rows (`b`), of those with an estimate within `margin` of the k-th least."""
+        best = Nearest(len(queries), k, min_score)
+
+        def search(asking: np.ndarray) -> np.ndarray:
+            found, sizes, _ = self._candidates(queries[asking], k, margin)
+            rows = (
+                np.concatenate([each[: max(size, 0)] for each, size in zip(found, sizes, strict=True)]) >> 8
+            )
+            before_reading(rows := rows.view(np.int64))
+            buckets = Buckets.numbered(self.vectors, rows, np.append(0, sizes.clip(0).cumsum()))
+            buckets.improve(best, queries, asking, np.arange(len(asking)))
+            return asking[sizes < 0]
+
+        if len(unsure := np.concatenate(list(map_on_threads(search, _groups(len(queries)))))):
+            before_reading(None)
+            exact_search(best, queries, unsure, self.vectors, np.arange(len(self.vectors)))
+        return best.pairs()
+
+    def tune(self, sample: np.ndarray) -> tuple[int, float]:
+        """The margin at which sampled rows find enough of their ten nearest, and the share they find."""
+        queries, best = spill.take(self.vectors, sample), Nearest(len(sample), TUNING_K + 1, 0)
+        exact_search(best, queries, np.arange(len(sample)), self.vectors, np.arange(len(self.vectors)))
+        truth = best.pairs()
+        truth = truth.take(truth.b != sample[truth.a])
+        groups = map_on_threads(
+            lambda asking: self._candidates(queries[asking], TUNING_K + 1, 0)[2], _groups(len(sample))
+        )
+        packed = self.bits[truth.b // _BLOCK, :, truth.b % _BLOCK]
+        nibbles = np.stack([packed & 15, packed >> 4], axis=2).reshape(len(truth), -1)
+        entries = self._tables(queries)[truth.a[:, None], np.arange(nibbles.shape[1]), nibbles]
+        needed = entries.sum(axis=1, dtype=np.int64).clip(max=_FAR) - np.concatenate(list(groups))[truth.a]
+        margin = max(int(np.quantile(needed, TARGET_RECALL, method="higher")), LEAST_MARGIN)
+        return margin, float((needed <= margin).mean())
+
+    def _candidates(
+        self, queries: np.ndarray, k: int, margin: int
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        count, rows = len(queries), len(self.vectors)
+        room = min(max(rows // CANDIDATE_SHARE, LEAST_ROOM), MOST_ROOM)
+        found, sizes, kths = np.empty((count, room), np.uint64), *np.empty((2, count), np.int64)
+        width, tables = -(-len(self.centre) // 8), self._tables(queries)
+        _kernel.candidates(self.bits, rows, width, tables, count, k, margin, room, found, sizes, kths)
+        return found, sizes, kths
+
+    def _tables(self, queries: np.ndarray) -> np.ndarray:
+        """For each query and each four dimensions, what each of the 16 patterns of bits adds."""
+        gaps = np.pad(queries - self.centre.astype(np.float64), [(0, 0), (0, -len(self.centre) % 8)])
+        gaps *= 2 * _FAR / np.abs(gaps).sum(axis=1, keepdims=True).clip(1e-30)
+        gaps = gaps.reshape(len(queries), -1, 4, 1)
+        return np.asarray(np.where(_BITS, -gaps, gaps).clip(0).sum(axis=2).round().clip(max=_FAR), np.uint8)
+
+
+def _groups(count: int) -> list[np.ndarray]:
+    groups = thread_count() * -(-count // (thread_count() * _QUERIES_AT_ONCE))
+    return np.array_split(np.arange(count), max(min(groups, count), 1))
