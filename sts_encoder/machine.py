@@ -1,5 +1,6 @@
 """What this process may use: cores and a cache folder."""
 
+import ctypes
 import functools
 import mmap
 import os
@@ -11,12 +12,17 @@ from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, TypeVar
+from typing import IO, TYPE_CHECKING, TypeVar
 
 import loky
 
+if TYPE_CHECKING:
+    import pyarrow as pa
+
 Item = TypeVar("Item")
 Result = TypeVar("Result")
+
+TORCH_BYTES = 700_000_000  # of memory, with its batches and the libraries around it
 
 _WORKER = "sts-worker"
 
@@ -50,8 +56,6 @@ def hold_arrow_to_quota() -> None:
 
 def give_back_memory() -> None:
     """Arrow and glibc keep what was freed for their own next use, and neither can use the other's."""
-    import ctypes
-
     import pyarrow as pa
 
     pa.default_memory_pool().release_unused()
@@ -111,6 +115,14 @@ def release_pages(mapped: mmap.mmap, *span: int) -> None:
     """Pages once read would otherwise count as this process's memory until it ends."""
     if sys.platform != "win32":
         mapped.madvise(mmap.MADV_DONTNEED, *span)
+
+
+def release_buffer(mapped: "pa.Buffer") -> None:
+    """The same for a whole file that Arrow has mapped, which unlike Python's map holds no descriptor."""
+    if sys.platform != "win32":
+        ctypes.CDLL(None).madvise(
+            ctypes.c_void_p(mapped.address), ctypes.c_size_t(mapped.size), mmap.MADV_DONTNEED
+        )
 
 
 def read_at(file: IO[bytes], start: int, size: int) -> bytes:

@@ -3,7 +3,7 @@
 The proof lies in columns, not in the schema's metadata, which Spark's Parquet writer would drop.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
@@ -115,19 +115,20 @@ def read_embeddings(
     path: PathLike | Source,
     model: Encoder,
     ids: pa.Array,
-    normalised: pa.Array,
+    texts: Iterable[pa.Array],
     out: np.ndarray | None = None,
     advance: Advance | None = None,
 ) -> np.ndarray:
-    """The float16 vectors of these ids, whose texts must be the ones that were embedded.
+    """The float16 vectors of these ids, whose `texts`, in batches, must be the ones that were embedded.
 
     The file may hold other rows too, in any order and any number of parts.
     """
     source = open_source(path, ReadOptions(format="parquet"))
     check_embedding_columns(source.schema, source.name)
-    places = _places(source, model, ids, text_hashes(normalised))
+    hashes = np.concatenate([np.zeros(0, np.int64), *(text_hashes(normalise(each)) for each in texts)])
+    places = _places(source, model, ids, hashes)
     vectors = np.empty((len(ids), model.metric.width), np.float16) if out is None else out
-    is_blank = pc.binary_length(normalised).to_numpy() == 0
+    is_blank = hashes == text_hashes(pa.array([""], pa.large_string()))[0]
     vectors[is_blank] = 0
     start = 0
     for batch in source.batches(["embedding"]):

@@ -17,7 +17,7 @@ from sts_encoder.encoder.language import language_warning
 from sts_encoder.encoder.shipped import model_folder, own_folder, shipped_folder
 from sts_encoder.encoder.tokeniser import Tokeniser, Vocabulary
 from sts_encoder.errors import InputError, require_extra
-from sts_encoder.machine import map_on_threads, thread_count
+from sts_encoder.machine import TORCH_BYTES, map_on_threads, thread_count
 from sts_encoder.native import string_buffers
 from sts_encoder.neighbours import spill
 from sts_encoder.neighbours.metric import Cosine, Manhattan
@@ -29,6 +29,7 @@ SHIPPED_MODEL = model_folder(None)
 # A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
 BATCH_BYTES = 384 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
+_WORD_BYTES, _DEFAULT_MODEL_BYTES = 420, 80_000_000  # of memory
 
 Texts: TypeAlias = Iterable[str | None] | pa.Array | pa.ChunkedArray
 
@@ -114,6 +115,17 @@ class Encoder:
     def vocabulary(self) -> Vocabulary | None:
         """The model's lexicon, with each word's kind and rarity; None for a paper's model."""
         return self._network.tokeniser.vocabulary if isinstance(self._network, FastNetwork) else None
+
+    @property
+    def further_memory(self) -> int:
+        """About how many more bytes of memory it takes than the default model."""
+        if isinstance(self._network, foreign.Transformer):
+            return TORCH_BYTES + 2 * self._network.size
+        size = sum(each.nbytes for each in self._stored.tensors.values())
+        if not isinstance(self._network, FastNetwork):
+            return TORCH_BYTES + 2 * size if self.reads_texts else 0
+        words = sum(map(len, self._stored.word_lists.values()))
+        return max(size + _WORD_BYTES * words - _DEFAULT_MODEL_BYTES, 0)
 
     def __getstate__(self) -> dict[str, Any]:
         shipped = shipped_folder(self.fingerprint) is not None

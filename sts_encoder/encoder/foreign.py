@@ -50,6 +50,10 @@ class Transformer:
         config = {"dimensions": self.dimensions, "digest": self.digest}
         return describe_model(Path(self.name), TRANSFORMER, THRESHOLD, config, {"name": self.name})
 
+    @property
+    def size(self) -> int:
+        return sum(weight.nbytes for weight in self._model.parameters())
+
     @cached_property
     def digest(self) -> str:
         model = self._model

@@ -90,6 +90,11 @@ class Verifier:
     against: "Verifier | None" = None
     """Another verifier, for pairs whose `a` is a row of `--against`."""
 
+    @property
+    def memory(self) -> int:
+        """About how many bytes a model of its own takes."""
+        return 0
+
     def mended(self, texts: pa.Array) -> pa.Array:
         """The texts as the model should score them."""
         return texts

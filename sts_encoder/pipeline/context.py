@@ -51,6 +51,11 @@ class Context:
             raise ValueError(f"--match {self.settings.mode.name} has no model")
         return self.encoder
 
+    def admit(self, rows: int, further: int = 0) -> None:
+        """As `Budget.admit`, with the models."""
+        models = self.verifier.memory + (self.encoder.further_memory if self.encoder else 0)
+        self.budget.admit(rows, further + models)
+
     @property
     def rescores(self) -> bool:
         """Whether the joins' scores only stand in for the true ones."""

@@ -58,18 +58,18 @@ def open_local(job: Job, progress: Progress) -> Iterator[tuple["CorpusRun", Outp
         )
         corpus = _units(corpus, folder / "rejects.csv", context)
         reference = reference and _units(reference, folder / "reference-rejects.csv", context)
+        context.admit(corpus.num_rows + (reference.num_rows if reference else 0))
         run = CorpusRun(context, corpus, reference, job.embeddings, job.vector_column, documents)
         yield run, Output(Location.of(folder), job.destination, description)
 
 
 def _units(corpus: Corpus, rejects: Path, context: Context) -> Corpus:
-    """Reports what went wrong in reading, and gives the units to compare if there is room for them."""
+    """Reports what went wrong in reading, and gives the units to compare."""
     for warning in corpus.source.warnings:
         context.progress.warn(warning)
     corpus.source.save_rejects(rejects)
     if context.settings.unit == "sentence":
         corpus = sentence_corpus(corpus, context.budget.scratch, context.progress)
-    context.budget.admit(corpus.num_rows)
     return corpus
 
 

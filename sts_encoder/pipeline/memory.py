@@ -11,7 +11,7 @@ from sts_encoder.flags import MEMORY, parse_size
 from sts_encoder.machine import give_back_memory
 from sts_encoder.neighbours.spill import spilled_vectors
 
-# The libraries and the model; then what stays per row: ids, hashes, keys, cells, decisions.
+# The libraries and the default model; then what stays per row: ids, hashes, keys, cells, decisions.
 FIXED_BYTES = 300_000_000
 BYTES_PER_ROW = 200
 # Batches in flight and what the allocators keep of them, at the worst. A given limit must hold even then.
@@ -35,9 +35,9 @@ class Budget:
         self._is_given = limit is not None
         self._used = FIXED_BYTES + BATCH_BYTES * self._is_given
 
-    def admit(self, rows: int) -> None:
-        """Sets aside what so many rows need in memory, or says that they need Spark."""
-        self._used += rows * BYTES_PER_ROW
+    def admit(self, rows: int, further: int = 0) -> None:
+        """Sets aside what so many rows need in memory and `further` bytes, or says that they need Spark."""
+        self._used += rows * BYTES_PER_ROW + further
         if self._used > self._limit:
             raise InputError(
                 f"{rows:,} rows need {self._used / 1e6:,.0f} MB even with their vectors on disk, and the "

@@ -59,8 +59,11 @@ class TextStore:
 
     def _take(self, rows: np.ndarray | pa.Array) -> pa.LargeStringArray:
         texts = self._texts.take(rows)
-        release_pages(self._map)
+        self.release()
         return texts
+
+    def release(self) -> None:
+        release_pages(self._map)
 
     def normalised(self, rows: np.ndarray) -> pa.LargeStringArray:
         return normal_form(self.take(rows), self.normaliser)

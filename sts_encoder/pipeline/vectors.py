@@ -65,13 +65,18 @@ def _fill(out: dict[str, np.ndarray], texts: TextSet, context: Context) -> None:
 
 def load_vectors(path: PathLike | Source, texts: TextSet, context: Context, out: np.ndarray) -> None:
     """Fills `out` with the vectors that `sts embed` saved for the members."""
-    model, written = context.model, texts.texts(texts.numbers)
+    model, start = context.model, 0
     with context.progress.stage("load embeddings", texts.count) as advance:
-        read_embeddings(path, model, texts.ids_of(texts.numbers), normalise(written), out, advance)
-        # The verifier may have some texts scored in another form.
-        mended = context.verifier.mended(written)
-        if len(rows := np.flatnonzero(pc.not_equal(mended, written))):
-            out[rows] = model.encode_prepared(model.prepare(mended.take(rows)))
+        read_embeddings(
+            path, model, texts.ids_of(texts.numbers), map(texts.texts, texts.batches()), out, advance
+        )
+        for written in map(texts.texts, texts.batches()):
+            # The verifier may have some texts scored in another form.
+            mended = context.verifier.mended(written)
+            if len(rows := np.flatnonzero(pc.not_equal(mended, written))):
+                out[start + rows] = model.encode_prepared(model.prepare(mended.take(rows)))
+                spill.release(out)
+            start += len(written)
 
 
 def score_pairs(texts: TextSet, a: np.ndarray, base: TextSet, b: np.ndarray, context: Context) -> np.ndarray:

@@ -55,6 +55,7 @@ def build_index(
     kept, flags = resolve_kept(corpus.source, kept_names(keep_column)), corpus.text.flags
     with target.staged() as folder:
         budget = Budget(memory, folder)
+        budget.admit(corpus.num_rows, encoder.further_memory)
         content, _ = Intake.for_index(encoder, embeddings, vector_column, budget, progress).read(corpus, kept)
         corpus.source.save_rejects(folder / REJECTS)
         segment = SegmentWriter(folder, corpus.text, budget, progress).write(content, "")

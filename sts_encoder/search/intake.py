@@ -67,7 +67,6 @@ class Intake:
 
         Cleaners change what is compared, and not the text that is stored.
         """
-        self.budget.admit(corpus.num_rows)
         columns, ids = KeptColumns(corpus.source, kept), corpus.ids if ids is None else ids
         stored, compared = Spool(self.budget.scratch), Spool(self.budget.scratch)
         uncleaned = replace(corpus.text, clean=(), masks=())
@@ -130,8 +129,7 @@ class Intake:
             if self.embeddings is None:
                 encoder.encode_stream(watched(), vectors, advance)
             else:
-                normalised = normalise(pa.chunked_array(list(watched()), pa.large_string()))
-                read_embeddings(self.embeddings, encoder, corpus.ids.take(rows), normalised, vectors, advance)
+                read_embeddings(self.embeddings, encoder, corpus.ids.take(rows), watched(), vectors, advance)
         if warning := encoder.language_warning(pa.chunked_array(sample, pa.large_string())):
             self.progress.warn(warning)
         warn_of_cuts(sum(cuts), self.progress)

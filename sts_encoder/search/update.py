@@ -62,7 +62,7 @@ def add_rows(
         if stored.id_column is None and len(ids):
             ids = pa.array(stored.rows_read + np.arange(len(ids)))
             progress.log(f"the index numbers its rows: these start at {stored.rows_read}")
-        budget.admit(stored.rows)
+        budget.admit(stored.rows + corpus.num_rows, index.encoder.further_memory)
         usable = usable_embeddings(embeddings, index.encoder, progress.warn)
         intake = Intake.for_index(
             index.encoder, usable, vector_column or stored.vector_column, budget, progress
@@ -95,7 +95,7 @@ def remove_rows(
     wanted = _as_ids(ids)
     with writing(path) as writer:
         manifest, budget = writer.index.manifest, Budget(memory, writer.folder)
-        budget.admit(manifest.rows)
+        budget.admit(manifest.rows, writer.index.encoder.further_memory)
         stays, gone = _without(writer, wanted)
         if len(gone):
             nothing = Content.empty(writer.index.schema, writer.index.encoder.metric.width)
@@ -152,7 +152,7 @@ def _rewrite(
 def _first_merged(sizes: Sequence[int]) -> int:
     """The segments from the first that is smaller than all later ones together become one.
 
-    So there are at most log2 of the rows of them, and a row is sorted into cells about as many times.
+    So there are at most log2 of the rows of them, and a row is written about as many times.
     """
     return next((at for at, size in enumerate(sizes) if size < sum(sizes[at + 1 :])), max(len(sizes) - 1, 0))
 

@@ -1,19 +1,20 @@
 """A state's files, on a disk or in a bucket."""
 
+import hashlib
 import os
 import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 import xxhash
 
 from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
-from sts_encoder.machine import map_on_threads
+from sts_encoder.machine import map_on_threads, release_buffer
 from sts_encoder.state.manifest import DATA_FILE, FORMAT, KIND, MODEL, Manifest, check_names, damaged
 from sts_encoder.store.commit import BucketLedger, Ledger, OvertakenError, open_ledger
 from sts_encoder.store.disk import naming
@@ -34,7 +35,7 @@ class StateFolder:
         self._entries = dict(self.manifest.files) if self.manifest else {}
         self._written, self._mark = 0, ledger.mark
         with ledger.unless_overtaken():
-            self._batches = dict(
+            self._files = dict(
                 zip(self._entries, map_on_threads(self._open, list(self._entries)), strict=True)
             )
 
@@ -43,7 +44,10 @@ class StateFolder:
         return (self.path / next(name for name in self._entries if name.startswith(MODEL))).parent
 
     def read(self, name: str) -> pa.RecordBatch:
-        return self._batches[name]
+        return self._files[name][0]
+
+    def release(self, name: str) -> None:
+        release_buffer(self._files[name][1])
 
     def write(self, kind: str, batch: pa.RecordBatch) -> str:
         """Writes a file that is no part of the state until a committed manifest names it."""
@@ -88,9 +92,9 @@ class StateFolder:
         return self.manifest.generation + 1 if self.manifest else 1
 
     def _register(self, name: str) -> None:
-        self._entries[name] = _entry_of(_mapped(self.path / name))
+        self._entries[name] = _entry_of(self.path / name)
 
-    def _open(self, name: str) -> pa.RecordBatch | None:
+    def _open(self, name: str) -> tuple[pa.RecordBatch | None, pa.Buffer]:
         if isinstance(self._ledger, BucketLedger):
             self._ledger.check_listed(name, self._entries[name]["bytes"])
             with suppress(InputError):
@@ -98,20 +102,22 @@ class StateFolder:
             self._ledger.fetch(name, self.path / name)
         return self._checked(name)
 
-    def _checked(self, name: str) -> pa.RecordBatch | None:
+    def _checked(self, name: str) -> tuple[pa.RecordBatch | None, pa.Buffer]:
         place, expected = self.place / name, self._entries[name]
         FORMAT.check_size(place, size_of(self.path / name), expected["bytes"])
-        content = _mapped(self.path / name)
-        if _entry_of(content) != expected:
+        with pa.memory_map(str(self.path / name)) as file:
+            content = file.read_buffer()
+        if _entry_of(self.path / name) != expected:
             raise damaged(place, ALTERED)
         if not DATA_FILE.fullmatch(name):
-            return None
+            return None, content
         try:
             batch = pa.ipc.open_file(content).get_batch(0)
             batch.validate(full=True)
         except (pa.ArrowException, OSError, ValueError):
             raise damaged(place, "it is not an Arrow file") from None
-        return batch
+        release_buffer(content)
+        return batch, content
 
 
 @contextmanager
@@ -181,10 +187,9 @@ def _find(place: PathLike, create: bool) -> Ledger:
     return ledger
 
 
-def _mapped(path: Path) -> pa.Buffer:
-    with pa.memory_map(str(path)) as file:
-        return file.read_buffer()
-
-
-def _entry_of(content: pa.Buffer) -> dict[str, Any]:
-    return {"bytes": content.size, "xxh3": xxhash.xxh3_64_hexdigest(content)}
+def _entry_of(path: Path) -> dict[str, Any]:
+    with path.open("rb") as file:
+        return {
+            "xxh3": hashlib.file_digest(file, cast(Any, xxhash.xxh3_64)).hexdigest(),
+            "bytes": file.tell(),
+        }

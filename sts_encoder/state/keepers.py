@@ -25,6 +25,7 @@ from sts_encoder.neighbours import (
     tally_pairs,
     visits,
 )
+from sts_encoder.neighbours.buckets import places_among
 from sts_encoder.neighbours.join import PASS_VISITS, Truth
 from sts_encoder.neighbours.recall import PROBE_STEPS
 from sts_encoder.pipeline.context import Context
@@ -55,16 +56,17 @@ class StoredVectors:
         return len(self.positions)
 
     def __getitem__(self, rows: np.ndarray) -> np.ndarray:
-        if (np.diff(rows) < 0).any():
-            rising, order = np.unique(rows, return_inverse=True)
-            return self[rising][order]
-        places = list(self.log.locate(self.positions[rows]))
-        if len(places) == 1 and (np.diff(run := places[0][1]) == 1).all():
-            return vectors_of(places[0][0])[run[0] : run[-1] + 1]
+        positions = self.positions[rows]
+        order = np.argsort(positions, kind="stable") if (np.diff(positions) < 0).any() else None
         vectors = np.empty((len(rows), self.log.schema.field("vector").type.list_size), np.float16)
-        for batch, own_rows, span in places:
-            # Any other mode copies through a buffer.
-            vectors_of(batch).take(own_rows, axis=0, out=vectors[span], mode="clip")
+        for batch, own_rows, span in self.log.locate(positions if order is None else positions[order]):
+            if order is not None:
+                vectors[order[span]] = vectors_of(batch)[own_rows]
+            elif len(own_rows) == len(rows) and (np.diff(own_rows) == 1).all():
+                return vectors_of(batch)[own_rows[0] : own_rows[-1] + 1]
+            else:
+                # Any other mode copies through a buffer.
+                vectors_of(batch).take(own_rows, axis=0, out=vectors[span], mode="clip")
         return vectors
 
 
@@ -203,21 +205,22 @@ def _by_part(queries: Rows, keepers: Keepers) -> Iterator[_Meeting]:
 
 
 def _by_bucket(queries: Rows, keepers: Keepers, layout: Layout, probes: int) -> Iterator[_Meeting]:
-    """Gathers each bucket from all parts, so that a run costs the same however many of them there are."""
-    keys = keepers.rows.keys
-    labels = bucket_labels(keys, np.where(np.isin(keys, layout.large_keys), keepers.homes, 0))
+    """Gathers each bucket from all parts of a window, so that many small parts cost no more than a few."""
     for some in _cut(np.arange(len(queries)), PASS_VISITS // probes):
         routes = layout.route(queries.vectors[some], queries.keys[some], probes)
         visitors, visited = visits(queries.keys[some], routes)
         buckets = pa.array(visited).dictionary_encode()
-        count = len(buckets.dictionary)
-        order, visit_starts = sort_by_bucket(np.arange(len(visited)), np.asarray(buckets.indices), count)
-        numbers = np.asarray(pc.index_in(labels, value_set=buckets.dictionary).fill_null(count))
-        rows, starts = sort_by_bucket(np.arange(len(labels)), numbers, count + 1)
-        for chosen in _cut(rows[: starts[count]], PIECE_ROWS):
-            held, first, last = np.sort(chosen), numbers[chosen[0]], numbers[chosen[-1]]
-            for asking in _cut(order[visit_starts[first] : visit_starts[last + 1]], PIECE_VISITS):
-                yield some[visitors[asking]], visited[asking], held, labels[held]
+        count, own = len(buckets.dictionary), np.asarray(buckets.indices)
+        order = np.argsort(own, kind="stable")
+        for window in keepers.log.windows(keepers.positions):
+            keys = keepers.rows.keys[window]
+            labels = bucket_labels(keys, np.where(np.isin(keys, layout.large_keys), keepers.homes[window], 0))
+            numbers = places_among(labels, buckets.dictionary)
+            rows, starts = sort_by_bucket(np.arange(len(labels)), numbers, count + 1)
+            for chosen in _cut(rows[: starts[count]], PIECE_ROWS):
+                held, is_held = np.sort(chosen), np.bincount(numbers[chosen], minlength=count) > 0
+                for asking in _cut(order[is_held[own[order]]], PIECE_VISITS):
+                    yield some[visitors[asking]], visited[asking], window.start + held, labels[held]
 
 
 def _cut(rows: np.ndarray, size: int) -> Iterator[np.ndarray]:

@@ -11,14 +11,17 @@ import pyarrow as pa
 
 PART_BYTES = 64 << 20  # about what has to be written again to erase one entry
 SMALL_PARTS = 8  # more than this many parts of under half that size, at the end, are merged
+# Of the parts' files, about a tenth is in memory at a time. Less would mean more passes over a night's rows.
+WINDOWS, LEAST_WINDOW_PARTS = 10, 2.5
 ABSENT = -1
 
 
 @dataclass(frozen=True)
 class Part:
-    """`name` is None until the part is in a file."""
+    """`release` takes what is mapped of it out of memory. `name` is None until it is in a file."""
 
     batch: pa.RecordBatch
+    release: Callable[[], None]
     name: str | None = None
 
 
@@ -28,6 +31,11 @@ class Log:
     def __init__(self, schema: pa.Schema, parts: Sequence[Part], serials: int) -> None:
         self.schema, self.parts, self.serials = schema, list(parts), serials
         self._starts = np.cumsum([0, *(len(part.batch) for part in parts)])
+        self._sizes = np.array([part.batch.nbytes for part in parts], np.int64)
+        self._is_mapped, self._most_mapped = np.zeros(len(parts), bool), 0
+        self.window = int(
+            min(max(self._sizes.sum() / WINDOWS, LEAST_WINDOW_PARTS * PART_BYTES), self._sizes.sum())
+        )
 
     def __len__(self) -> int:
         return int(self._starts[-1])
@@ -54,7 +62,9 @@ class Log:
         return pa.chunked_array([part.batch[name] for part in self.parts], self.schema.field(name).type)
 
     def numbers(self, name: str) -> np.ndarray:
-        return np.asarray(self.column(name))
+        numbers = np.asarray(self.column(name))
+        self.release()
+        return numbers
 
     def take(self, name: str, positions: np.ndarray) -> pa.Array:
         # Taking from a chunked column would first copy all of it.
@@ -66,19 +76,41 @@ class Log:
         return taken.take(places)
 
     def locate(self, rising: np.ndarray) -> Iterator[tuple[pa.RecordBatch, np.ndarray, slice]]:
-        """The parts that hold these sorted positions, each with its own rows and their span in `rising`."""
+        """The parts that hold these sorted positions, each with its own rows and their span in `rising`.
+
+        Outside a window, each part takes the place of the one before it in memory.
+        """
         cuts = np.searchsorted(rising, self._starts)
         for number in np.flatnonzero(np.diff(cuts)):
-            span = slice(cuts[number], cuts[number + 1])
+            if not self._is_mapped[number] and self._sizes @ self._is_mapped >= self._most_mapped:
+                self.release()
+            span, self._is_mapped[number] = slice(cuts[number], cuts[number + 1]), True
             yield self.parts[number].batch, rising[span] - self._starts[number], span
 
-    def extended(self, batch: pa.RecordBatch, serials: int) -> Self:
-        return type(self)(self.schema, [*self.parts, Part(batch)] if len(batch) else self.parts, serials)
+    def windows(self, rising: np.ndarray) -> Iterator[slice]:
+        """Spans of these sorted positions, each of which can be read in any order at no further cost."""
+        cuts, ends, first = np.searchsorted(rising, self._starts), np.append(0, self._sizes.cumsum()), 0
+        while first < len(self.parts):
+            end = max(int(np.searchsorted(ends, ends[first] + self.window, "right")) - 1, first + 1)
+            self.release()
+            self._most_mapped = self.window
+            yield slice(cuts[first], cuts[end])
+            first, self._most_mapped = end, 0
+
+    def release(self) -> None:
+        self._is_mapped[:] = False
+        for part in self.parts:
+            part.release()
+
+    def extended(self, batch: pa.RecordBatch, release: Callable[[], None], serials: int) -> Self:
+        parts = [Part(batch[span], release) for span in _slices(batch, PART_BYTES)]
+        return type(self)(self.schema, [*self.parts, *parts], serials)
 
     def with_column(self, name: str, values: np.ndarray) -> Self:
         place, field = self.schema.get_field_index(name), self.schema.field(name)
         parts = [
-            Part(part.batch.set_column(place, field, pa.array(values[span]))) for part, span in self._spans()
+            Part(part.batch.set_column(place, field, pa.array(values[span])), part.release)
+            for part, span in self._spans()
         ]
         return type(self)(self.schema, parts, self.serials)
 
@@ -102,9 +134,9 @@ class Log:
             if is_kept:
                 names += [str(part.name) for part, _ in run]
             else:
-                names += map(
-                    write, _packed(piece for part, span in run for piece in _pieces(part, live[span]))
-                )
+                for batch in _packed(piece for part, span in run for piece in _pieces(part, live[span])):
+                    self.release()
+                    names.append(write(batch))
         return names
 
     def _spans(self) -> Iterator[tuple[Part, slice]]:
@@ -115,10 +147,14 @@ def _is_small(part: Part) -> bool:
     return bool(part.batch.nbytes < PART_BYTES // 2)
 
 
+def _slices(batch: pa.RecordBatch, size: int) -> Iterator[slice]:
+    step = max(1, len(batch) * size // max(batch.nbytes, 1))
+    return (slice(start, start + step) for start in range(0, len(batch), step))
+
+
 def _pieces(part: Part, live: np.ndarray) -> Iterator[pa.RecordBatch]:
-    step = max(1, len(live) * (PART_BYTES // 16) // part.batch.nbytes)
-    for start in range(0, len(live), step):
-        piece, wanted = part.batch.slice(start, step), live[start : start + step]
+    for span in _slices(part.batch, PART_BYTES // 16):
+        piece, wanted = part.batch[span], live[span]
         if wanted.any():
             yield piece if wanted.all() else piece.filter(wanted)
 

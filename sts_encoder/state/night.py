@@ -34,7 +34,8 @@ from sts_encoder.state.rules import first_rules, refuse_unsupported, settings_of
 from sts_encoder.state.state import State, no_changes
 
 DEFAULT_MAX_FORGET = 0.5
-_STORED_ROWS_PER_ROW = 2  # in the memory that they need
+# Of memory: for a row of the input, beyond what any run needs; and for a stored row.
+_FURTHER_ROW_BYTES, _STORED_ROW_BYTES = 250, 110
 
 
 @contextmanager
@@ -53,11 +54,11 @@ def open_night(
         output = _output_folder(job, corpus, folder)
         with output.staged() as staged:
             budget = Budget(job.memory, staged.parent)
-            budget.admit(corpus.num_rows + len(state.rows) // _STORED_ROWS_PER_ROW)
+            context = state.context(job.settings, progress, budget, workers or Workers())
+            context.admit(corpus.num_rows, _further_memory(state, corpus.num_rows))
             for warning in corpus.source.warnings:
                 progress.warn(warning)
             corpus.source.save_rejects(staged / "rejects.csv")
-            context = state.context(job.settings, progress, budget, workers or Workers())
             context.verdicts = read_verdicts(
                 job.verdicts, corpus.text, job.settings.normaliser, state.verdicts
             )
@@ -99,6 +100,7 @@ class Night(Revision):
                 replace(before, manifest=manifest, changes=no_changes(before.id_type)), before, progress
             )
         state = self.state
+        self.context.budget.tidy()
         with progress.stage("write state"):
             self.manifest = state.save(self._folder) if is_news or self._folder.manifest is None else None
         self._summary = {
@@ -110,9 +112,11 @@ class Night(Revision):
             "retrained": state.cells is not None and state.cells is not before.cells,
             "rows": state.row_count,
         }
+        self.context.budget.tidy()
         return read_results(state, self._corpus, self._row_serials, self._distinct, self.context)
 
     def write(self, linked: Results, output: Output, summariser: Summariser[Sum]) -> Written[Sum]:
+        self.context.budget.tidy()
         written = write_results(linked, self.context, output, summariser)
         return replace(written, facts={"pairs_thinned": True, "state": self._summary})
 
@@ -141,6 +145,12 @@ def _open(job: Job, folder: StateFolder) -> tuple[Job, Corpus, State]:
             "add one, or name it with --id-column"
         )
     return job, corpus, with_id_type(state, corpus.ids)
+
+
+def _further_memory(state: State, rows: int) -> int:
+    # The rows' own vectors are not spilled, and are copied twice on their way into the state.
+    vectors = 3 * 2 * state.encoder.metric.width if state.encoder and state.has_own_vectors else 0
+    return rows * (_FURTHER_ROW_BYTES + vectors) + len(state.rows) * _STORED_ROW_BYTES + state.keepers.window
 
 
 def _output_folder(job: Job, corpus: Corpus, folder: StateFolder) -> OutputFolder:

@@ -1,13 +1,14 @@
 """How a state changes. Pending rows are decided as one run would, had it met the state's other rows first."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 
 from sts_encoder.encoder.embeddings import usable_embeddings
 from sts_encoder.match.proposer import Search
-from sts_encoder.neighbours import Pairs, Rows
+from sts_encoder.neighbours import Pairs, Rows, spill
 from sts_encoder.neighbours.join import Truth
 from sts_encoder.pipeline.collapse import first_copies
 from sts_encoder.pipeline.context import Context
@@ -108,6 +109,7 @@ class Revision(LocalEngine):
             distinct,
             pending.rows["id"],
         )
+        context.budget.tidy()
         if context.proposer.needs_vectors:
             texts = with_vectors(replace(texts, vectors=self._given_vectors(texts)), context)
         # The report samples the input's own rows alone.
@@ -122,6 +124,7 @@ class Revision(LocalEngine):
     ) -> tuple[Pairs, Search]:
         if self._search is None or base.source is self.pending.texts:
             return super().nearest(queries, base, threshold, k, truth)
+        self.context.budget.tidy()
         return self._search.nearest(queries, threshold, k, truth)
 
     def revised(self, matched: Matched) -> State:
@@ -152,16 +155,19 @@ class Revision(LocalEngine):
             state.manifest if context.verdicts == state.verdicts else without_files(state.manifest, VERDICTS)
         )
         fit = replace(manifest.fit, found=self._search.found) if self._search else manifest.fit
+        self._search = None  # to make room for new cells
+        release_vectors = partial(spill.release, np.zeros(0) if texts.vectors is None else texts.vectors)
         revised = replace(
             state,
             manifest=replace(manifest, serials=self._serials, request=self._request, fit=fit),
-            rows=state.rows.extended(rows, self._serials),
-            keepers=state.keepers.extended(self._vector_entries(texts), self._serials),
+            rows=state.rows.extended(rows, pending.texts.release, self._serials),
+            keepers=state.keepers.extended(self._vector_entries(texts), release_vectors, self._serials),
             erased=self._forgotten,
             learnt=context.verifier.stored(),
             verdicts=context.verdicts,
         )
         changes = changed_clusters(state, revised, self._forgotten, self._edited, self._dependants)
+        context.budget.tidy()
         return with_fit_cells(replace(revised, changes=changes), context.progress)
 
     def _kept(self) -> TextSet | None:

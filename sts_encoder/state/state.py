@@ -69,7 +69,10 @@ class State:
 
         def log(kind: str, schema: pa.Schema) -> Log:
             upgraded = with_strengths if kind == "rows" else lambda batch: batch
-            parts = [Part(upgraded(folder.read(name)), name) for name in manifest.names(kind)]
+            parts = [
+                Part(upgraded(folder.read(name)), partial(folder.release, name), name)
+                for name in manifest.names(kind)
+            ]
             if wrong := [str(part.name) for part in parts if part.batch.schema != schema]:
                 raise damaged(folder.path / wrong[0], "it has other columns than it should")
             return Log(schema, parts, manifest.serials)

@@ -130,6 +130,25 @@ def test_in_eight_bits_a_vector_is_the_same_in_any_batch(eight_bits):
     np.testing.assert_array_equal(alone, eight_bits.encode(TEXTS))
 
 
+def test_texts_that_open_alike_get_the_vectors_that_they_get_alone(encoder, eight_bits):
+    texts = [f"{TEXTS[22]} {text}" for text in TEXTS[:30]] + [TEXTS[22][:end] for end in range(0, 90, 4)]
+    for model in (encoder, eight_bits):
+        np.testing.assert_array_equal([model.encode([text])[0] for text in texts], model.encode(texts))
+
+
+@pytest.mark.parametrize("variant", FUSING)
+def test_in_eight_bits_sums_past_sixteen_bits_are_right(variant, tmp_path, monkeypatch):
+    network = GatedBiGru.from_stored(read_model(model_folder("english-2")))
+    network.recurrent_weight.data.fill_(0.3)
+    network.recurrent_weight.data[:, 64:128] = -0.3
+    network.save(tmp_path / "saturated", 0.72, {})
+    model = Encoder.load(tmp_path / "saturated")
+    monkeypatch.setenv("STS_KERNEL", "portable")
+    expected = model.encode(TEXTS)
+    monkeypatch.setenv("STS_KERNEL", variant)
+    np.testing.assert_array_equal(model.encode(TEXTS), expected)
+
+
 def test_avx_vnni_gives_the_same_vectors_in_the_encoding_of_avx_512(encoder, expected, tmp_path):
     if "avx512" not in FUSING or "avxvnni" in FUSING or not shutil.which("gcc"):
         pytest.skip("needs gcc, and a processor with AVX-512 VNNI but without AVX-VNNI")

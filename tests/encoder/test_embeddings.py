@@ -5,7 +5,6 @@ import pytest
 
 from sts_encoder.encoder.embeddings import embedding_batch, read_embeddings
 from sts_encoder.errors import InputError
-from sts_encoder.text.normalise import normalise
 
 IDS = pa.array([10, 11, 12, 13, 14])
 TEXTS = pa.array(["Where is my card?", None, "where is  my card?", " ", "Close my account"])
@@ -27,7 +26,7 @@ def test_any_subset_is_read_from_parts_in_any_order(encoder, table, tmp_path):
     pq.write_table(table.take([3, 0, 2]), tmp_path / "b.parquet", store_schema=False)
     for rows in [2, 1, 4], range(5), []:
         ids, texts = (each.take(np.array(rows, int)) for each in (IDS, TEXTS))
-        vectors = read_embeddings(tmp_path, encoder, ids.cast(pa.string()), normalise(texts))
+        vectors = read_embeddings(tmp_path, encoder, ids.cast(pa.string()), [texts[:1], texts[1:]])
         np.testing.assert_array_equal(vectors, encoder.encode(texts))
 
 
@@ -47,4 +46,4 @@ def test_a_mismatch_is_refused(encoder, table, tmp_path, column, values, message
     table = table.drop_columns(column)
     pq.write_table(table if values is None else table.append_column(column, [values]), tmp_path / "e.parquet")
     with pytest.raises(InputError, match=message):
-        read_embeddings(tmp_path / "e.parquet", encoder, IDS, normalise(TEXTS))
+        read_embeddings(tmp_path / "e.parquet", encoder, IDS, [TEXTS])

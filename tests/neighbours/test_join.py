@@ -177,19 +177,33 @@ def test_the_stages_in_batches_give_the_same_join(small_cells, monkeypatch, step
 
 
 @pytest.mark.parametrize(
-    ("matched_share", "rounds"), [(1, [512]), (0.1, [512, 1536, 2048]), (0, [512, 1536, 2048, 904])]
+    ("matched_share", "probes", "rounds"),
+    [
+        (1, 8, [512]),
+        (0.1, 8, [512, 1536, 2048]),
+        (0.1, 2, [512, 1536]),
+        (0.02, 2, [512, 1536, 2048]),
+        (0, 2, [512, 1536, 2048, 904]),
+    ],
 )
-def test_the_sample_grows_until_it_has_enough_pairs(matched_share, rounds):
+def test_the_sample_grows_until_it_has_enough_pairs_or_is_sure(matched_share, probes, rounds):
     rows, asked = make_rows(np.zeros((5000, 1))), []
 
     def tally(sample):
         asked.append(len(sample))
         counts = np.zeros((len(sample), len(recall.PROBE_STEPS) + 1), int)
-        counts[: int(matched_share * len(sample)), 0] = 2
+        counts[: int(matched_share * len(sample)), recall.PROBE_STEPS.index(probes)] = 2
         return counts
 
     recall.tally_sample(rows, len(rows), tally)
     assert asked == rounds
+
+
+@pytest.mark.parametrize(("late_pairs", "probes"), [(0, 4), (1, 8)])
+def test_one_pair_that_needs_more_than_two_probes_rules_out_four(late_pairs, probes):
+    tally = np.zeros((2048, len(recall.PROBE_STEPS) + 1), int)
+    tally[-200:, 0], tally[0, 1] = 1, late_pairs
+    assert recall.choose_plan(tally, 10**6).probes == probes
 
 
 def test_brute_force_takes_over_where_cells_cannot_reach_the_target(small_cells, monkeypatch):

@@ -35,6 +35,11 @@ def spilled(rows, folder):
     return replace(rows, vectors=vectors)
 
 
+def resident():
+    """The bytes of files that are mapped into memory."""
+    return int(Path("/proc/self/statm").read_text().split()[2]) * os.sysconf("SC_PAGE_SIZE")
+
+
 def as_lists(pairs):
     return [values.tolist() for values in vars(pairs).values()]
 
@@ -71,11 +76,15 @@ def test_take_is_indexing(tmp_path, rows):
         spill.take(vectors, np.array([1000]))
 
 
+def test_what_was_put_is_there(tmp_path):
+    vectors, rows = spill.spilled_vectors(tmp_path, 50, 3, 10), np.arange(30.0).reshape(10, 3)
+    spill.put(vectors[20:], 5, rows)
+    spill.put(vectors, 50, rows[:0])
+    np.testing.assert_array_equal(vectors, np.pad(rows, [(25, 15), (0, 0)]))
+
+
 @pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
 def test_what_was_taken_does_not_stay_in_memory(tmp_path, monkeypatch):
-    def resident():
-        return int(Path("/proc/self/statm").read_text().split()[2]) * os.sysconf("SC_PAGE_SIZE")
-
     monkeypatch.setattr(spill, "STRETCH_BYTES", 1 << 22)
     vectors = spill.spilled_vectors(tmp_path, 50_000, 320, 1000)
     vectors[:] = 1

@@ -59,6 +59,20 @@ def test_one_place_has_one_spelling(tmp_path):
     assert canonical(f"file:{tmp_path}/link") == canonical((tmp_path / "real").as_uri())
 
 
+@pytest.mark.parametrize("nodes", [[[0, 1, 4], [], [7, 9]], [[7, 9], [4, 0, 1]]], ids=["rising", "mixed"])
+def test_marks_meet_their_rows_in_any_layout(work, nodes):
+    parts = [{"node": np.array(each, np.int64), "hash": 10 * np.array(each, np.uint64)} for each in nodes]
+    table = work.put("rows", parts, "node hash")
+    marks = work.put("marks", [{"a": np.array(each)} for each in ([9, 1, 1], [5, 9])], "a").scan("a")
+
+    def found(name, plan):
+        return sorted(work.save(name, plan, "hash").read("hash")["hash"].to_pylist())
+
+    assert found("joined", table.joined("hash", [marks], "a", "a")) == [10, 10, 90, 90]
+    assert found("among", table.among("hash", [marks], "a", "a")) == [10, 90]
+    assert found("others", table.among("hash", [marks], "a", "a", others=True)) == [0, 40, 70]
+
+
 def test_a_chain_too_long_for_a_task_takes_few_rounds(work, monkeypatch):
     monkeypatch.setattr(Sizing, "pairs_per_task", 300)
     chains = work.session.range(2000).where("id != 700").selectExpr("id AS a", "id + 1 AS b")

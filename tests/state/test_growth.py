@@ -1,9 +1,15 @@
 import shutil
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
+import pytest
 
 from sts_encoder import state
+from sts_encoder.machine import release_buffer
+from sts_encoder.state import log
 from sts_encoder.state.log import SMALL_PARTS
+from tests.neighbours.test_spill import resident
 from tests.state.nights import WORDS, clusters_of, night, sentence
 
 
@@ -71,3 +77,29 @@ def test_many_nights_leave_few_files(folder):
         night(folder, {number: sentence(number)})
         assert len(list(folder.glob("rows-*"))) <= SMALL_PARTS
     assert clusters_of(night(folder, {100: sentence(0, 1), 101: sentence(12, 1)})) == {100: 0, 101: 12}
+
+
+def test_windows_change_no_result(folder, small_scale, monkeypatch):
+    monkeypatch.setattr(log, "PART_BYTES", 40_000)
+    rows = {number: sentence(number) for number in range(3000)}
+    night(folder, rows)
+    assert len(list(folder.glob("keepers-*"))) > log.WINDOWS
+    queries = {5000 + number: f"please {rows[number]}" for number in range(0, 3000, 3)}
+    found = clusters_of(night(shutil.copytree(folder, folder.with_name("copy")), queries))
+    monkeypatch.setattr(log, "WINDOWS", 1)
+    assert found == clusters_of(night(folder, queries))
+    assert np.mean([keeper == row - 5000 for row, keeper in found.items()]) >= 0.99
+
+
+@pytest.mark.skipif(not Path("/proc/self/statm").exists(), reason="needs Linux")
+def test_what_was_read_of_a_state_does_not_stay_in_memory(tmp_path):
+    def mapped(number):
+        np.ones(1 << 19, np.int64).tofile(file := tmp_path / str(number))
+        content = pa.memory_map(str(file)).read_buffer()
+        batch = pa.record_batch({"serial": pa.Array.from_buffers(pa.int64(), 1 << 19, [None, content])})
+        return log.Part(batch, lambda: release_buffer(content))
+
+    parts = list(map(mapped, range(10)))
+    stored, before = log.Log(parts[0].batch.schema, parts, 2), resident()
+    assert stored.take("serial", np.arange(0, len(stored), 100)).to_numpy().all()
+    assert resident() - before < 3 * parts[0].batch.nbytes

@@ -63,7 +63,9 @@ def command(
     )
     encoder = choose_encoder(corpus.source, model, embeddings, vector_column)
     with tempfile.TemporaryDirectory() as scratch:
-        intake = Intake(encoder, embeddings, vector_column, Budget(None, Path(scratch)), progress)
+        budget = Budget(None, Path(scratch))
+        budget.admit(corpus.num_rows)
+        intake = Intake(encoder, embeddings, vector_column, budget, progress)
         numbers = choose_rows(corpus, n, intake, outliers)
     table.write(corpus.source.written_schema, rows_of(corpus.source, numbers), corpus.source, progress)
     if not quiet:

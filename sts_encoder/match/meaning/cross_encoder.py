@@ -12,10 +12,12 @@ import numpy as np
 
 from sts_encoder.encoder.hub import folder_stamp, model_file
 from sts_encoder.errors import InputError, require_extra
+from sts_encoder.machine import TORCH_BYTES
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 MAX_TOKENS = 512
 BATCH_TOKENS = 384
+_ONNX_BYTES = 70_000_000  # of memory, without the model
 
 # From matrices of token ids and of segment ids to logits.
 Model = Callable[[np.ndarray, np.ndarray], np.ndarray]
@@ -50,6 +52,12 @@ class CrossEncoder:
         if not self._onnx:
             require_extra("judge", f"the judge {name}", "torch", "transformers")
         self.fingerprint = self._fingerprint(config)
+
+    @property
+    def memory(self) -> int:
+        files = (model_file(self.name, each) for each in ("model.safetensors", "pytorch_model.bin"))
+        weights = self._onnx or next(filter(None, files), self._tokenizer_file)
+        return (_ONNX_BYTES if self._onnx else TORCH_BYTES) + 3 * weights.stat().st_size
 
     def confidences(self, a: Sequence[str], b: Sequence[str]) -> np.ndarray:
         """Of a symmetric model: NaN for a pair that is too long."""

@@ -51,6 +51,10 @@ class Meaning(Verifier):
         """So the judge reads the same pairs at any stricter limit, and reclustering equals a new run."""
         return min(self.limit, DEFAULT_CONFIDENCE)
 
+    @property
+    def memory(self) -> int:
+        return (self._own_judge or shipped_judge()).memory
+
     def mended(self, texts: pa.Array) -> pa.Array:
         return self._wording.mended(texts)
 
