@@ -2,6 +2,7 @@ PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 PIP := $(BIN)/python -m pip install --quiet
+INSTALL ?= $(PIP)
 TORCH := torch==2.13.0
 
 .PHONY: demo setup test lint check
@@ -35,7 +36,7 @@ $(VENV)/.base: pyproject.toml | $(BIN)/python
 # On Linux, PyPI's torch brings several GB of CUDA, so the CPU build goes in first.
 $(VENV)/.dev: pyproject.toml | $(BIN)/python
 ifeq ($(shell uname -s),Linux)
-	$(PIP) "$(TORCH)+cpu" 2>/dev/null || $(PIP) "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
+	$(PIP) --no-deps "$(TORCH)+cpu" 2>/dev/null || $(PIP) --no-deps "$(TORCH)" --index-url https://download.pytorch.org/whl/cpu
 endif
-	$(PIP) --editable ".[dev]"
+	$(INSTALL) --editable ".[dev]"
 	@touch $@ $(VENV)/.base

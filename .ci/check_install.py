@@ -8,6 +8,7 @@ from sts_encoder.native import compiler, variant
 
 package = Path(sts_encoder.__file__).parent
 assert package.is_relative_to(sys.prefix), f"imported from {package}"
+assert (package / "_bundled" / "jobs" / "embed.py").is_file(), "the Spark jobs are missing"
 assert compiler.find_compiler() is None, "a compiler is within reach"
 built = compiler.compile_all(package, package / "native" / "lib")  # fails if a plain kernel is missing
 assert {path.name.split("-")[-2] for path in built} == set(compiler.VARIANTS), "a variant is missing"

@@ -11,7 +11,10 @@ pytest.register_assert_rewrite("tests.spark.same")
 from tests.spark.same import assert_same, assert_same_report  # noqa: E402
 
 # These start a JVM in half the time.
-JAVA_OPTIONS = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:MetaspaceSize=256m"
+JAVA_OPTIONS = (
+    "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC -XX:MetaspaceSize=256m -XX:ReservedCodeCacheSize=256m"
+)
+JAVA_OPTIONS += " -Xms256m -XX:+UnlockDiagnosticVMOptions -XX:-BytecodeVerificationRemote"
 
 
 @pytest.fixture(scope="session")

@@ -14,6 +14,9 @@ from sts_encoder.spark import dedup, embed
 folder, kind = Path(sys.argv[1]), sys.argv[2]
 builder = SparkSession.builder.config("spark.sql.shuffle.partitions", "4").config("spark.ui.enabled", "false")
 if kind == "connect":
+    builder = builder.config("spark.sql.codegen.wholeStage", "false").config(
+        "spark.sql.codegen.factoryMode", "NO_CODEGEN"
+    )
     builder = builder.config("spark.connect.grpc.binding.address", "127.0.0.1").remote("local[2]")
 spark = builder.getOrCreate()
 spark.conf.set("spark.sts.rowsPerTask", "30")

@@ -31,7 +31,6 @@ def test_the_rows_own_vectors_with_a_reference(both):
     assert reasons["near"] and reasons["reference"]
 
 
-@pytest.mark.slow
 def test_a_transformer_reaches_the_executors(spark, transformer):  # noqa: F811
     texts = [word(1), word(2), f"Hi, {word(1)}", " ".join(map(word, range(20)))]
     ours, local = (

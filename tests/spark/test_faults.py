@@ -57,7 +57,6 @@ def submit(cluster, spark_environment, tmp_path):
     return run
 
 
-@pytest.mark.slow
 def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, submit, tmp_path):
     texts = [f"{word(row % 700)} went to {word(row % 700 * 31)}{'.!'[: row % 3]}" for row in range(2000)]
     pq.write_table(numbered(texts), tmp_path / "in.parquet")
@@ -86,7 +85,6 @@ def test_a_killed_driver_resumes_and_a_killed_executor_changes_nothing(cluster, 
     assert local.pairs.num_rows and not finished("encode")
 
 
-@pytest.mark.slow
 def test_the_jobs_exit_status_is_passed_on(submit, tmp_path):
     with submit("--input", "missing.parquet") as driver:
         assert driver.wait(PATIENCE) == 2

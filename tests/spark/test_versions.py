@@ -9,8 +9,6 @@ import pytest
 
 from tests.conftest import ROOT
 
-pytestmark = pytest.mark.slow
-
 
 def run(python, environment, *arguments):
     environment = environment | {"PYSPARK_PYTHON": python, "PYSPARK_DRIVER_PYTHON": python}
