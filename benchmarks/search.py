@@ -36,6 +36,7 @@ def top_scores(index: Index, queries: list[str], exact: bool) -> tuple[np.ndarra
 
 def compare(index: Index, flat: faiss.Index, queries: list[str], checked: int) -> list[str]:
     """Our exact search is the truth for all queries, once FAISS has agreed with it on the first few."""
+    top_scores(index, queries[:1], exact=True)  # checks the files, which is no query's work
     truth, exact_seconds = top_scores(index, queries, exact=True)
     found, seconds = top_scores(index, queries, exact=False)
     start = time.perf_counter()
@@ -52,7 +53,7 @@ def compare(index: Index, flat: faiss.Index, queries: list[str], checked: int) -
         raise SystemExit("exact search disagrees with FAISS")
     recall = (found >= truth[:, -1:]).mean()
     times = [f"{1000 * each:.2f}" for each in (hybrid_seconds, seconds, exact_seconds, faiss_seconds)]
-    return [f"{recall:.4f}", *times, f"{faiss_seconds / seconds:.0f}×"]
+    return [f"{recall:.4f}", *times, f"{exact_seconds / seconds:.1f}×"]
 
 
 def main() -> None:
@@ -92,7 +93,7 @@ def main() -> None:
         "vector",
         "vector, `--exact`",
         "FAISS flat L1",
-        "against FAISS",
+        "vector against `--exact`",
     ]
     print(harness.markdown_table(header, rows))
     print(f"\n`sts index`: {built.seconds:.1f} s, {harness.gigabytes(built.peak_bytes)} of memory, ", end="")

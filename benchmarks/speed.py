@@ -10,7 +10,7 @@ import json
 import statistics
 import sys
 import tempfile
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 from typing import Any
 
@@ -34,13 +34,18 @@ class Session:
         path = arguments.results
         self.results: dict[str, Figures] = json.loads(path.read_text()) if path.exists() else {}
 
-    def record(self, name: str, tool: str, measure: Callable[[], Figures]) -> None:
-        """Stores the median of each figure over the repeats, if the tool is wanted."""
-        if not (self.arguments.earlier if tool == EARLIER else tool in self.arguments.tools):
-            return
-        runs = [
-            measure() for _ in range(self.arguments.peer_repeats if tool in SLOW else self.arguments.repeats)
-        ]
+    def record(self, name: str, tools: Iterable[str], measure: Callable[[str], Figures]) -> None:
+        """The wanted tools take turns, so that a drift in the machine's speed meets them all."""
+        given, wanted = self.arguments, [*self.arguments.tools, *[EARLIER] * bool(self.arguments.earlier)]
+        runs: dict[str, list[Figures]] = {tool: [] for tool in tools if tool in wanted}
+        for turn in range(max(given.repeats, given.peer_repeats)):
+            for tool, done in runs.items():
+                if turn < (given.peer_repeats if tool in SLOW else given.repeats):
+                    done.append(measure(tool))
+        for tool, done in runs.items():
+            self._store(name, tool, done)
+
+    def _store(self, name: str, tool: str, runs: list[Figures]) -> None:
         figures: Figures = {key: _median([run[key] for run in runs]) for key in runs[0]}
         figures |= {"runs": len(runs), "hardware": harness.hardware()}
         if tool in ("sts", "semhash"):
@@ -50,12 +55,8 @@ class Session:
         self.arguments.results.parent.mkdir(parents=True, exist_ok=True)
         self.arguments.results.write_text(json.dumps(self.results, indent=2, sort_keys=True) + "\n")
 
-    def dedup(self, name: str, tool: str, corpus: Path) -> None:
-        self.record(name, tool, lambda: self.run_dedup(tool, corpus, cores=2))
-
-    def rate(self, tool: str, corpus: Path) -> None:
-        command = [sys.executable, "-m", "benchmarks.rates", tool, corpus]
-        self.record("encode", tool, lambda: json.loads(harness.run(command, cores=2).stdout))
+    def dedup(self, name: str, tools: Iterable[str], corpus: Path) -> None:
+        self.record(name, tools, lambda tool: self.run_dedup(tool, corpus, cores=2))
 
     def text(self, rows: int) -> Path:
         return harness.text_corpus(self.arguments.data, rows // self.arguments.shrink)
@@ -89,45 +90,45 @@ class Session:
 def startup(session: Session) -> None:
     commands = {"help": ["--help"], "score": ["score", "My card has not arrived", "Where is my card?"]}
     for name, words in commands.items():
-        session.record(name, "sts", functools.partial(_time_command, words))
+        session.record(name, ["sts"], functools.partial(_time_command, words))
 
 
 def encode(session: Session) -> None:
-    for tool in ("sts", *peers.ENCODERS):
-        session.rate(tool, session.questions())
+    def rate(tool: str) -> Figures:
+        command = [sys.executable, "-m", "benchmarks.rates", tool, session.questions()]
+        return dict(json.loads(harness.run(command, cores=2).stdout))
+
+    session.record("encode", ["sts", *peers.ENCODERS], rate)
 
 
 def questions(session: Session) -> None:
-    for tool in speed_report.RUNNERS:
-        session.dedup("questions", tool, session.questions())
+    session.dedup("questions", speed_report.RUNNERS, session.questions())
 
 
 def scale(session: Session) -> None:
-    session.dedup("tenth", "sts", session.text(190_000))
-    for tool in ("sts", EARLIER):
-        session.dedup("whole", tool, session.text(1_900_000))
+    session.dedup("tenth", ["sts"], session.text(190_000))
+    session.dedup("whole", ["sts", EARLIER], session.text(1_900_000))
 
 
 def million(session: Session) -> None:
-    for tool in peers.LABELS:
-        if tool not in TOO_SLOW_FOR_A_MILLION:
-            session.dedup("million", tool, session.text(1_000_000))
+    tools = [tool for tool in peers.LABELS if tool not in TOO_SLOW_FOR_A_MILLION]
+    session.dedup("million", tools, session.text(1_000_000))
 
 
 def cores(session: Session) -> None:
     """One core and two take turns, so that a drift in the machine's speed meets both."""
 
-    def measure() -> Figures:
+    def measure(_: str) -> Figures:
         one, two = (session.run_dedup("sts", session.text(1_000_000), count)["seconds"] for count in (1, 2))
         return {"one core": one, "two cores": two, "ratio": one / two}
 
-    session.record("cores", "sts", measure)
+    session.record("cores", ["sts"], measure)
 
 
 PARTS = {part.__name__: part for part in (startup, encode, questions, scale, cores, million)}
 
 
-def _time_command(words: list[str]) -> Figures:
+def _time_command(words: list[str], _: str) -> Figures:
     return {"seconds": harness.run([*harness.STS, *words], cores=2).seconds}
 
 

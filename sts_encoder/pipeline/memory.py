@@ -40,7 +40,7 @@ class Budget:
         self._used += rows * BYTES_PER_ROW + further
         if self._used > self._limit:
             raise InputError(
-                f"{rows:,} rows need {self._used / 1e6:,.0f} MB even with their vectors on disk, and the "
+                f"{rows:,} rows need {-(-self._used // 10**6):,} MB even with their vectors on disk, and the "
                 f"limit is {self._limit / 1e6:,.0f} MB: raise --memory, or run on Spark with --engine spark"
             )
 
