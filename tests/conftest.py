@@ -1,3 +1,4 @@
+import functools
 import os
 import subprocess
 import sys
@@ -15,6 +16,18 @@ def data_dir():
     if not folder.is_dir():
         pytest.skip("the public data sets are missing; set STS_DATA to their folder")
     return folder
+
+
+@pytest.fixture(scope="session", autouse=True)
+def shipped_models_are_read_once():
+    """Reading and checking one is a third of a small run."""
+    from sts_encoder.encoder import encoder
+
+    read, once = encoder.read_model, functools.cache(encoder.read_model)
+    shipped = encoder.SHIPPED_MODEL.parent
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(encoder, "read_model", lambda path: (once if path.parent == shipped else read)(path))
+        yield
 
 
 @pytest.fixture(scope="session")

@@ -4,7 +4,6 @@ That is the order of commit.py too. But users read these files by their names, w
 from one version to the next, and an earlier output has to be set aside until the new one is whole.
 """
 
-import re
 import uuid
 from collections.abc import Callable
 from contextlib import suppress
@@ -19,7 +18,6 @@ from sts_encoder.store.staging import swap
 
 # In an output that is being replaced: a copy of the earlier one, whole once it holds the marker.
 PREVIOUS = f".previous{STAGING_SUFFIX}"
-_LEFT_OVER = re.compile(rf"\.(previous|[0-9a-f]{{32}}){re.escape(STAGING_SUFFIX)}")
 
 Put = Callable[[str, Location], None]
 
@@ -136,11 +134,11 @@ def _clear(output: Location, old: list[str], names: list[str]) -> None:
 
 
 def _tidy(output: Location, last: str) -> None:
-    """Also erases what killed runs left."""
+    """Also erases what killed runs left. On a disk, staging.py does that, since it can tell the live ones."""
     delete_file(output / UNFINISHED)
     delete_file(output / PREVIOUS / last)
     for child in output.children():
-        if _LEFT_OVER.fullmatch(child.base_name):
+        if child.base_name.endswith(PREVIOUS if output.is_local else STAGING_SUFFIX):
             (delete_file if child.is_file else erase)(output / child.base_name)
 
 
