@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import subprocess
 import sys
@@ -7,6 +8,8 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+# With torch and pandas loaded, each full collection walks millions of objects.
+gc.set_threshold(50_000)
 
 
 @pytest.fixture(scope="session")

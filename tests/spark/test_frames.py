@@ -71,6 +71,7 @@ def test_dedup_keeps_every_value_in_a_folder_whose_name_is_a_glob(frame, tmp_pat
         ("r0", "r2", "exact"),
         ("r1", None, "reference"),
     ]
+    assert result.removed.where("id = 'r0'").first().edits == ["case"]
     with pytest.raises(InputError, match="destroy the input"):
         dedup(result.kept, tmp_path / "run[1]", overwrite=True)
 

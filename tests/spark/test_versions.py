@@ -1,8 +1,7 @@
-"""One whole run on Spark Connect, and on each older Spark whose Python a variable names."""
+"""One whole run on the oldest Spark, and one through Connect on the next. Variables name their Pythons."""
 
 import os
 import subprocess
-import sys
 from pathlib import Path
 
 import pytest
@@ -22,11 +21,12 @@ def older(version):
     return os.environ.get(variable) or pytest.skip(f"{variable} names no Python with pyspark {version}")
 
 
-@pytest.mark.parametrize("version", ["3.5", "4.0"])
-def test_an_older_spark(spark_environment, tmp_path, version):
-    printed = run(
-        older(version), spark_environment, Path(__file__).with_name("end_to_end.py"), tmp_path, "classic"
-    )
+@pytest.mark.parametrize(("version", "kind"), [("3.5", "classic"), ("4.0", "connect")])
+def test_an_older_spark(spark_environment, tmp_path, version, kind):
+    environment = dict(spark_environment)
+    if kind == "connect":
+        del environment["PYSPARK_SUBMIT_ARGS"]
+    printed = run(older(version), environment, Path(__file__).with_name("end_to_end.py"), tmp_path, kind)
     assert f"the same rows on Spark {version}." in printed
 
 
@@ -43,12 +43,4 @@ def test_sts_submit_on_spark_3(spark_environment, tmp_path):
     ]
     assert "Wrote 1 embeddings" in run(
         older("3.5"), spark_environment, ROOT / "cli.py", "submit", "embed", *flags
-    )
-
-
-def test_spark_connect(spark_environment, tmp_path):
-    pytest.importorskip("grpc")
-    environment = {name: value for name, value in spark_environment.items() if name != "PYSPARK_SUBMIT_ARGS"}
-    assert "the same rows" in run(
-        sys.executable, environment, Path(__file__).with_name("end_to_end.py"), tmp_path, "connect"
     )
