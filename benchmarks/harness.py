@@ -54,6 +54,7 @@ def run(command: Iterable[object], *, cores: int = 0, env: Mapping[str, str] | N
     """Times a whole process, pinned to `cores` of them unless 0. A failure ends the benchmark."""
     words = [str(word) for word in command]
     variables = {**os.environ, **({"OMP_NUM_THREADS": str(cores)} if cores else {}), **(env or {})}
+    os.sync()  # or this run would wait for the disk to take the files of the one before
     with tempfile.NamedTemporaryFile() as report:
         stopwatch = [sys.executable, "-I", "-S", "-c", _STOPWATCH, report.name, str(cores)]
         done = subprocess.run([*stopwatch, *words], capture_output=True, text=True, env=variables)

@@ -9,6 +9,7 @@ import mmap
 import os
 import sys
 import tempfile
+import threading
 import weakref
 from contextlib import suppress
 from pathlib import Path
@@ -37,7 +38,7 @@ def spilled_vectors(folder: Path, rows: int, dimensions: int, window_rows: int) 
         _reserve(file.fileno(), size)
         spill = _Spill(file.fileno(), size)
         spill.file = os.dup(file.fileno())
-    weakref.finalize(spill, os.close, spill.file)
+    weakref.finalize(spill, _close_later, spill.file).atexit = False
     vectors = np.ndarray((rows, dimensions), np.float16, spill)
     spill.address, spill.window_rows = vectors.ctypes.data, window_rows
     return vectors
@@ -91,6 +92,13 @@ def take(vectors: np.ndarray, rows: np.ndarray | slice, out: np.ndarray | None =
     for _ in (map if out is None else map_on_threads)(copy, itertools.pairwise(cuts)):
         pass
     return taken
+
+
+def _close_later(file: int) -> None:
+    """Whoever closes it last waits for the disk to free it, which takes a second for gigabytes."""
+    closing = threading.Timer(0.1, os.close, [file])
+    closing.daemon = True
+    closing.start()
 
 
 def _spill_of(vectors: np.ndarray) -> _Spill | None:

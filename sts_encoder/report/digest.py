@@ -19,6 +19,7 @@ from sts_encoder.text.normalise import hash_texts, normalise
 
 _IDS = ("id", "kept_id", "via_id", "reference_id")
 # Of texts. The page holds far less, but shows copies once.
+_BYTES_UNCHOSEN = 2_000_000
 _BYTES_OF_GROUP, _BYTES_OF_GROUPS = 4 << 20, 32 << 20
 
 
@@ -110,6 +111,9 @@ class Digester:
         )
 
     def _worth_showing(self, removed: pa.Table) -> pa.Table:
+        """A few more do no harm, and choosing costs the same for few as for thousands."""
+        if removed.nbytes < _BYTES_UNCHOSEN:
+            return removed
         lists = [
             sample(removed),
             weakest(removed),
