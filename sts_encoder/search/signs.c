@@ -65,9 +65,11 @@ static void offer(Query *q, uint64_t row, int estimate, int64_t k, int64_t margi
 }
 
 /* Lists for each query the rows whose estimate is within `margin` of its k-th least, which goes to `kths`.
+ * A query has `used` tables, and `parts` says for which four bits of a row each is.
  * `found` has `room` for each. A size of -1 says that the estimates cannot tell, and all rows must be read. */
-int64_t candidates(const uint8_t *signs, int64_t rows, int64_t width, const uint8_t *tables, int64_t count, int64_t k,
-                   int64_t margin, int64_t room, uint64_t *found, int64_t *sizes, int64_t *kths) {
+int64_t candidates(const uint8_t *signs, int64_t rows, int64_t width, const uint8_t *tables, const int32_t *parts,
+                   int64_t used, int64_t count, int64_t k, int64_t margin, int64_t room, uint64_t *found, int64_t *sizes,
+                   int64_t *kths) {
     Query *queries = calloc(count + 1, sizeof(Query));
     uint8_t *nibbles = aligned_alloc(64, 2 * width * BLOCK);
     if (!queries || !nibbles) return free(queries), free(nibbles), -1;
@@ -77,13 +79,14 @@ int64_t candidates(const uint8_t *signs, int64_t rows, int64_t width, const uint
             for (int i = 0; i < BLOCK; i++) out[i] = signs[i] & 15, out[BLOCK + i] = signs[i] >> 4;
         for (Query *q = queries; q < queries + count; q++)
             for (int64_t first = 0; first < BLOCK && q->limit >= 0; first += AT_ONCE * sizeof(bytes)) {
-                const uint8_t *table = tables + (q - queries) * 32 * width;
+                const uint8_t *table = tables + (q - queries) * used * 16;
+                const int32_t *part = parts + (q - queries) * used;
                 bytes sums[AT_ONCE] = {0};
 #pragma GCC unroll 8
-                for (int64_t part = 0; part < 2 * width; part++)
+                for (int64_t t = 0; t < used; t++)
 #pragma GCC unroll 8
                     for (size_t i = 0; i < AT_ONCE; i++)
-                        sums[i] = add_entry(sums[i], table_at(table + 16 * part), ((bytes *)(nibbles + part * BLOCK + first))[i]);
+                        sums[i] = add_entry(sums[i], table_at(table + 16 * t), ((bytes *)(nibbles + (int64_t)part[t] * BLOCK + first))[i]);
 #pragma GCC unroll 8
                 for (size_t i = 0; i < AT_ONCE; i++)
                     for (uint64_t near = at_most(sums[i], q->limit); near; near &= near - 1) {

@@ -4,6 +4,7 @@ A bit says on which side of the centre a row lies. Where a query lies on the oth
 as far apart as the query is from the centre, and the sum of those gaps is the estimate of their distance.
 """
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -18,6 +19,7 @@ EXACT_TEXTS = 50_000  # up to here, an exact search takes well under a milliseco
 TUNING_QUERIES = 1000
 TUNING_K = 10
 TARGET_RECALL = 0.995
+READ_SHARE = 0.75  # of the dimensions: where a query lies near the centre, a row's side says little
 LEAST_MARGIN = 16  # in the kernel's units, of which an unrelated row is 255 away
 # A query with more candidates is quicker in an exact search.
 CANDIDATE_SHARE, LEAST_ROOM, MOST_ROOM = 32, 1 << 12, 1 << 16
@@ -96,7 +98,10 @@ class Signs:
         )
         packed = self.bits[truth.b // _BLOCK, :, truth.b % _BLOCK]
         nibbles = np.stack([packed & 15, packed >> 4], axis=2).reshape(len(truth), -1)
-        entries = self._tables(queries)[truth.a[:, None], np.arange(nibbles.shape[1]), nibbles]
+        tables, parts = self._tables(queries)
+        entries = tables[
+            truth.a[:, None], np.arange(parts.shape[1]), np.take_along_axis(nibbles, parts[truth.a], 1)
+        ]
         needed = entries.sum(axis=1, dtype=np.int64).clip(max=_FAR) - np.concatenate(list(groups))[truth.a]
         margin = max(int(np.quantile(needed, TARGET_RECALL, method="higher")), LEAST_MARGIN)
         return margin, float((needed <= margin).mean())
@@ -107,16 +112,22 @@ class Signs:
         count, rows = len(queries), len(self.vectors)
         room = min(max(rows // CANDIDATE_SHARE, LEAST_ROOM), MOST_ROOM)
         found, sizes, kths = np.empty((count, room), np.uint64), *np.empty((2, count), np.int64)
-        width, tables = -(-len(self.centre) // 8), self._tables(queries)
-        _kernel.candidates(self.bits, rows, width, tables, count, k, margin, room, found, sizes, kths)
+        width, (tables, parts) = -(-len(self.centre) // 8), self._tables(queries)
+        _kernel.candidates(
+            self.bits, rows, width, tables, parts, parts.shape[1], count, k, margin, room, found, sizes, kths
+        )
         return found, sizes, kths
 
-    def _tables(self, queries: np.ndarray) -> np.ndarray:
-        """For each query and each four dimensions, what each of the 16 patterns of bits adds."""
+    def _tables(self, queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """For each query, what each pattern of four bits adds, and which fours: those of its widest gaps."""
         gaps = np.pad(queries - self.centre.astype(np.float64), [(0, 0), (0, -len(self.centre) % 8)])
-        gaps *= 2 * _FAR / np.abs(gaps).sum(axis=1, keepdims=True).clip(1e-30)
-        gaps = gaps.reshape(len(queries), -1, 4, 1)
-        return np.asarray(np.where(_BITS, -gaps, gaps).clip(0).sum(axis=2).round().clip(max=_FAR), np.uint8)
+        gaps = gaps.reshape(len(queries), -1, 4)
+        widest = np.argsort(-np.square(gaps).sum(axis=2), kind="stable")
+        parts = np.sort(widest[:, : math.ceil(READ_SHARE * gaps.shape[1])])
+        gaps = np.take_along_axis(gaps, parts[:, :, None], axis=1)
+        gaps *= 2 * _FAR / np.abs(gaps).sum(axis=(1, 2), keepdims=True).clip(1e-30)
+        tables = gaps.clip(0) @ (1 - _BITS) - gaps.clip(max=0) @ _BITS
+        return tables.round().clip(max=_FAR).astype(np.uint8), parts.astype(np.int32)
 
 
 def _groups(count: int) -> list[np.ndarray]:

@@ -12,7 +12,9 @@ int main(void) {
     uint32_t seed = 1;
     for (size_t i = 0; i < sizeof signs; i++) signs[i] = (seed = seed * 1664525 + 1013904223) >> 24;
     for (size_t i = 0; i < sizeof tables; i++) tables[i] = (seed = seed * 1664525 + 1013904223) >> 26;
-    candidates(signs, ROWS, WIDTH, tables, QUERIES, 3, 20, ROOM, found, sizes, kths);
+    int32_t parts[QUERIES * 2 * WIDTH];
+    for (int i = 0; i < QUERIES * 2 * WIDTH; i++) parts[i] = 3 * i % (2 * WIDTH);
+    candidates(signs, ROWS, WIDTH, tables, parts, 2 * WIDTH, QUERIES, 3, 20, ROOM, found, sizes, kths);
     for (int q = 0; q < QUERIES; q++)
         for (int i = 0; i < sizes[q]; i++) printf("%d %llu\n", q, (unsigned long long)found[q * ROOM + i]);
     return 0;
