@@ -49,8 +49,9 @@ def publish_folder(built: Location, output: Location, marker: str) -> None:
 
 def _holds_only_ours(output: Location, marker: str, names: list[str]) -> bool:
     is_own = _owner(output, marker, names)
+    # Arrow would not list a link that leads nowhere.
     return all(
-        is_own(each.base_name) or each.base_name in (UNFINISHED, PREVIOUS) for each in output.children()
+        is_own(each.name) or each.name in (UNFINISHED, PREVIOUS) for each in Path(output.path).iterdir()
     )
 
 

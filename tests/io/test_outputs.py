@@ -100,6 +100,13 @@ def test_beside_a_users_file_an_earlier_output_outlasts_a_failed_move(save, tmp_
     assert names(tmp_path / "out") == ["labels.csv", "removed.parquet", "run.json"]
 
 
+def test_a_users_link_stays_even_if_it_leads_nowhere(tmp_path):
+    publish(tmp_path / "out", "removed.parquet")
+    (tmp_path / "out" / "labels").symlink_to("unmounted")
+    publish(tmp_path / "out", overwrite=True)
+    assert names(tmp_path / "out") == ["labels", "run.json"]
+
+
 def test_a_failure_removes_the_parents_that_it_made(tmp_path):
     with pytest.raises(KeyboardInterrupt), OutputFile(tmp_path / "a" / "b" / "c.csv").staged() as file:
         file.touch()
