@@ -55,7 +55,7 @@ class Segment:
         self._tables = [StoredRows(files[name], arrays[ends[name]]) for name in ends if name in files]
         self.row_bytes = sum(len(files[name].bytes) for name in ends if name in files)
         self.schema = pa.schema([field for table in self._tables for field in table.schema])
-        if entry.margin is not None:
+        if SIGNS in files:
             self._bits, self._signs = files[SIGNS], Signs(self._matrix, arrays["centre"], files[SIGNS].bytes)
         if TERMS in files:
             self.postings = Postings(files[TERMS], files[POSTINGS], arrays["blocks"])
@@ -115,7 +115,7 @@ class Segment:
         if among is not None:
             found = _with_copies(self._exactly(queries, k, min_score, among.vectors), among.starts, k)
             return Pairs(found.a, among.rows[found.b], found.score)
-        if exact or self.entry.margin is None:
+        if exact or self.entry.margin is None or SIGNS not in self.entry.files:
             best = self._exactly(queries, k, min_score, None)
         else:
             self._bits.read(0, len(self._bits.bytes))
