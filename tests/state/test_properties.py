@@ -81,7 +81,7 @@ class Oracle:
         return keepers[scores.argmax()] if scores.max() >= THRESHOLD else key
 
 
-@pytest.mark.parametrize("seed", range(2))
+@pytest.mark.parametrize("seed", range(4))
 def test_any_history_of_edits_and_erasures_follows_the_rules(folder, seed, monkeypatch):
     monkeypatch.setattr("sts_encoder.state.log.PART_BYTES", 2000 if seed % 2 else 1 << 20)
     random, oracle = np.random.default_rng(seed), Oracle()
