@@ -37,10 +37,6 @@ class Nearest:
         self.heaps = np.full((queries, k), worst, np.uint64)
         self.locks = np.zeros(queries, np.uint8)
 
-    def reach(self) -> np.ndarray:
-        """The distance that a row must beat for each query: its k-th best so far, or else the radius."""
-        return (self.heaps[:, 0] >> 32).astype(np.uint32).view(np.float32).astype(np.float64)
-
     def pairs(self) -> Pairs:
         """By query, then best first, then by base row."""
         entries = np.sort(self.heaps, axis=1)
@@ -81,6 +77,12 @@ class Buckets:
         """Buckets labelled 0, 1, 2 and so on, from rows that are in their order already."""
         rows, starts = as_row_numbers(rows, len(vectors)), as_row_numbers(starts, len(rows) + 1)
         return cls(as_halves(vectors), _as_arrow(np.arange(len(starts) - 1)), rows, starts)
+
+    @classmethod
+    def whole(cls, vectors: np.ndarray, rows: np.ndarray | None = None) -> Self:
+        """These rows, or else all, in the one bucket 0."""
+        rows = np.arange(len(vectors)) if rows is None else rows
+        return cls.numbered(vectors, rows, np.array([0, len(rows)]))
 
     def within(
         self, queries: np.ndarray, visitors: np.ndarray, labels: np.ndarray, threshold: float, limit: int,

@@ -18,8 +18,8 @@ from sts_encoder.report.content import MAX_MEMBERS, MAX_OF_RULE, MAX_PAIRS, MAX_
 from sts_encoder.text.normalise import hash_texts, normalise
 
 _IDS = ("id", "kept_id", "via_id", "reference_id")
-# Of texts. The page holds far less, but shows copies once.
 _BYTES_UNCHOSEN = 2_000_000
+# Of texts. The page holds far less, but shows copies once.
 _BYTES_OF_GROUP, _BYTES_OF_GROUPS = 4 << 20, 32 << 20
 
 

@@ -47,8 +47,7 @@ class Content:
         used, codes = np.unique(segment.codes()[stays], return_inverse=True)
         vectors = budget.vectors(len(used), segment.width)
         for at in range(0, len(used), COPIED_ROWS):
-            vectors[at : at + COPIED_ROWS] = segment.copied_vectors(used[at : at + COPIED_ROWS])
-            spill.release(vectors)
+            spill.put(vectors, at, segment.copied_vectors(used[at : at + COPIED_ROWS]))
         return cls(schema, tables, segment.row_bytes, codes, vectors)
 
     @classmethod
@@ -65,9 +64,8 @@ class Content:
         for number, part in enumerate(parts):
             first, end = np.searchsorted(kept, starts[number : number + 2])
             for at in range(first, end, COPIED_ROWS):
-                some = slice(at, min(at + COPIED_ROWS, end))
-                vectors[some] = spill.take(part.vectors, kept[some] - starts[number])
-                spill.release(vectors)
+                some = kept[at : min(at + COPIED_ROWS, end)]
+                spill.put(vectors, at, spill.take(part.vectors, some - starts[number]))
         codes = np.concatenate(
             [places[start + part.codes] for start, part in zip(starts, parts, strict=False)]
         )

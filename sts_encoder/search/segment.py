@@ -125,11 +125,8 @@ class Segment:
 
     def _exactly(self, queries: np.ndarray, k: int, min_score: float, codes: np.ndarray | None) -> Pairs:
         self._check_vectors(codes)
-        best, rows = (
-            Nearest(len(queries), k, min_score),
-            np.arange(len(self._matrix)) if codes is None else codes,
-        )
-        exact_search(best, queries, np.arange(len(queries)), self._matrix, rows)
+        best = Nearest(len(queries), k, min_score)
+        exact_search(best, queries, np.arange(len(queries)), self._matrix, codes)
         return best.pairs()
 
 

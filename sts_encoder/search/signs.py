@@ -35,11 +35,13 @@ BeforeReading = Callable[[np.ndarray | None], None]
 
 
 def exact_search(
-    best: Nearest, queries: np.ndarray, asking: np.ndarray, vectors: np.ndarray, rows: np.ndarray
+    best: Nearest,
+    queries: np.ndarray,
+    asking: np.ndarray,
+    vectors: np.ndarray,
+    rows: np.ndarray | None = None,
 ) -> None:
-    Buckets.numbered(vectors, rows, np.array([0, len(rows)])).improve(
-        best, queries, asking, np.zeros_like(asking)
-    )
+    Buckets.whole(vectors, rows).improve(best, queries, asking, np.zeros_like(asking))
 
 
 @dataclass(frozen=True)
@@ -84,13 +86,13 @@ class Signs:
 
         if len(unsure := np.concatenate(list(map_on_threads(search, _groups(len(queries)))))):
             before_reading(None)
-            exact_search(best, queries, unsure, self.vectors, np.arange(len(self.vectors)))
+            exact_search(best, queries, unsure, self.vectors)
         return best.pairs()
 
     def tune(self, sample: np.ndarray) -> tuple[int, float]:
         """The margin at which sampled rows find enough of their ten nearest, and the share they find."""
         queries, best = spill.take(self.vectors, sample), Nearest(len(sample), TUNING_K + 1, 0)
-        exact_search(best, queries, np.arange(len(sample)), self.vectors, np.arange(len(self.vectors)))
+        exact_search(best, queries, np.arange(len(sample)), self.vectors)
         truth = best.pairs()
         truth = truth.take(truth.b != sample[truth.a])
         groups = map_on_threads(

@@ -96,7 +96,7 @@ class Neighbourhood:
         Cells can only overstate a row's isolation, so the leaders meet every row until they stay ahead.
         """
         size = len(self.rows)
-        whole = Buckets.numbered(self.rows.vectors, np.arange(size), np.array([0, size]))
+        whole = Buckets.whole(self.rows.vectors)
         is_exact = np.full(size, size <= EXACT_TEXTS)
         while True:
             order = np.lexsort((self.rows.hashes, -self.isolation))

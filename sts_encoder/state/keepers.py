@@ -210,8 +210,9 @@ def _by_bucket(queries: Rows, keepers: Keepers, layout: Layout, probes: int) -> 
         routes = layout.route(queries.vectors[some], queries.keys[some], probes)
         visitors, visited = visits(queries.keys[some], routes)
         buckets = pa.array(visited).dictionary_encode()
-        count, own = len(buckets.dictionary), np.asarray(buckets.indices)
-        order = np.argsort(own, kind="stable")
+        count = len(buckets.dictionary)
+        order, visit_starts = sort_by_bucket(np.arange(len(visited)), np.asarray(buckets.indices), count)
+        visit_counts = np.diff(visit_starts)
         for window in keepers.log.windows(keepers.positions):
             keys = keepers.rows.keys[window]
             labels = bucket_labels(keys, np.where(np.isin(keys, layout.large_keys), keepers.homes[window], 0))
@@ -219,7 +220,7 @@ def _by_bucket(queries: Rows, keepers: Keepers, layout: Layout, probes: int) -> 
             rows, starts = sort_by_bucket(np.arange(len(labels)), numbers, count + 1)
             for chosen in _cut(rows[: starts[count]], PIECE_ROWS):
                 held, is_held = np.sort(chosen), np.bincount(numbers[chosen], minlength=count) > 0
-                for asking in _cut(order[is_held[own[order]]], PIECE_VISITS):
+                for asking in _cut(order[is_held.repeat(visit_counts)], PIECE_VISITS):
                     yield some[visitors[asking]], visited[asking], window.start + held, labels[held]
 
 

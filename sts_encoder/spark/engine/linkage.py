@@ -4,11 +4,10 @@ import math
 import tempfile
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial, reduce
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
-from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
 from sts_encoder.match.verifier import Matches
@@ -21,7 +20,7 @@ from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.spark.engine.components import label_components
 from sts_encoder.spark.engine.texts import MATCHES, SparkPairs, SparkTexts, as_text_set
-from sts_encoder.spark.runtime.cluster import Plan
+from sts_encoder.spark.runtime.cluster import Plan, stacked
 from sts_encoder.spark.runtime.columns import Columns, array, beside, unpacked, values
 from sts_encoder.spark.runtime.shipping import Shipped
 from sts_encoder.spark.runtime.shuffle import Kinds, Side, shuffled
@@ -96,7 +95,9 @@ def link_components(matched: Matched, shipped: Shipped[Context], work: Work) -> 
         found_in = found_in.withColumn(
             "place", F.expr("row_number() OVER (PARTITION BY a ORDER BY document)")
         )
-        found_in = found_in.where(f"place <= {least}").hint("merge").join(_each_once(members, _MEMBERS), "a")
+        found_in = (
+            found_in.where(f"place <= {least}").hint("merge").join(stacked(members, _MEMBERS).distinct(), "a")
+        )
         sent[_DOCUMENT] = Plan(found_in), "a document"
     block_of = partial(values, name="block")
     sides = {kind: Side(plan, f"block {names}", block_of) for kind, (plan, names) in sent.items()}
@@ -113,15 +114,11 @@ def _nodes(table: Table, names: str) -> Plan:
     )
 
 
-def _each_once(plans: list[Plan], names: str) -> DataFrame:
-    return reduce(lambda one, other: one.union(other), (each.to_frame(names) for each in plans)).distinct()
-
-
 def _dealt_out(
     members: list[Plan], among: SparkPairs | None, crowded: SparkTexts | None, width: int, work: Work
 ) -> Table:
     """`_MEMBERS`, such that a component shares a block."""
-    involved = _each_once(members, "a").withColumnRenamed("a", "node")
+    involved = stacked(members, "a").distinct().withColumnRenamed("a", "node")
     if among:
         # Pairs of dense texts are not listed, so all those of one key are tied to a hub, which is negative.
         graph, hub = among.frame().select("a", "b"), "~shiftrightunsigned(key, 1)"

@@ -5,6 +5,7 @@ import math
 import pickle
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from operator import itemgetter
 from typing import Any, Self, TypeVar
 
@@ -111,6 +112,11 @@ def numbered_tasks(session: SparkSession, count: int, size: int = 0) -> Plan:
     return Plan(
         frame, lambda batches: (number // step for each in batches for number in each["id"].to_pylist())
     )
+
+
+def stacked(plans: Iterable[Plan], names: str) -> DataFrame:
+    """These columns of all the plans' rows."""
+    return reduce(lambda one, other: one.union(other), (each.to_frame(names) for each in plans))
 
 
 def runs(batches: Iterable[Batch], column: str) -> Iterator[tuple[int, Iterator[Batch]]]:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable, Iterator, Mapping
-from functools import partial, reduce
+from functools import partial
 from io import BufferedReader, RawIOBase
 from typing import Any, NamedTuple
 
@@ -11,7 +11,7 @@ import pyarrow as pa
 from pyspark.sql import DataFrame
 
 from sts_encoder.native import string_buffers
-from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, runs, task_number
+from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, runs, stacked, task_number
 from sts_encoder.spark.runtime.columns import Batch, Columns, conformed, scattered, schema_of, values
 
 _PIECES = "block kind place content"
@@ -97,7 +97,7 @@ def _in_pieces(
 def _regrouped(
     plans: Iterable[Plan], width: int, with_all: bool, read: Callable[[int, Iterator[Batch]], Iterator[Any]]
 ) -> Plan:
-    frame = reduce(lambda one, other: one.union(other), (plan.to_frame(_PIECES) for plan in plans))
+    frame = stacked(plans, _PIECES)
     if with_all:
         every = frame.sparkSession.range(0, width, 1, 1).selectExpr("int(id) AS block", "-1L AS kind")
         frame = frame.unionByName(every, allowMissingColumns=True)

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +15,7 @@ from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from sts_encoder.pipeline.texts import spans_of
-from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, numbered_tasks
+from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, numbered_tasks, stacked
 from sts_encoder.spark.runtime.columns import Batch, beside, schema_of, values
 from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path
 from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_range, shuffled
@@ -89,7 +88,7 @@ class Table:
         """
         key = self.schema.names[0]
         if not self.starts:
-            keyed = reduce(lambda one, other: one.union(other), (each.to_frame(columns) for each in marks))
+            keyed = stacked(marks, columns)
             keyed = (keyed.dropDuplicates([on]) if keep_all else keyed).withColumn(key, F.col(on))
             keyed = keyed if is_hadoop(self.place) else keyed.hint("merge")  # Spark cannot know their size
             return Plan(self.select(f"{key} {names}").join(keyed, key, "left" if keep_all else "inner"))
