@@ -11,8 +11,9 @@ from sts_encoder.errors import InputError
 from sts_encoder.search.files import FORMAT, MANIFEST, Manifest, generation_of
 from sts_encoder.search.remote import copy_for, fetch_index
 from sts_encoder.search.snapshot import Snapshot
-from sts_encoder.store.commit import Kind, Ledger, OvertakenError, open_ledger
+from sts_encoder.store.commit import OvertakenError
 from sts_encoder.store.disk import write_bytes
+from sts_encoder.store.ledger import Kind, Ledger, open_ledger
 from sts_encoder.store.locations import Location, PathLike
 from sts_encoder.store.locks import locked
 from sts_encoder.store.staging import staging_area
@@ -39,7 +40,7 @@ class Writer:
 
     def commit(self, manifest: Manifest) -> Manifest:
         manifest = replace(manifest, generation=self._generation)
-        self._ledger.commit(content := manifest.to_bytes(), self.folder)
+        self._ledger.commit(Location.of(self.folder), content := manifest.to_bytes())
         if not self.place.is_local:
             # The cache gets what we uploaded, so that it need not come back, and loses what was removed.
             with suppress(OSError):
@@ -73,4 +74,3 @@ def writing(path: PathLike) -> Iterator[Writer]:
             with suppress(OSError, InputError):
                 ledger.sweep()
             raise
-        ledger.sweep()

@@ -16,8 +16,9 @@ from sts_encoder.encoder import Encoder
 from sts_encoder.errors import InputError
 from sts_encoder.machine import map_on_threads, release_buffer
 from sts_encoder.state.manifest import DATA_FILE, FORMAT, KIND, MODEL, Manifest, check_names, damaged
-from sts_encoder.store.commit import BucketLedger, Ledger, OvertakenError, open_ledger
+from sts_encoder.store.commit import OvertakenError
 from sts_encoder.store.disk import naming
+from sts_encoder.store.ledger import BucketLedger, Ledger, open_ledger
 from sts_encoder.store.locations import Location, PathLike
 from sts_encoder.store.locks import WAY_OUT, locked
 from sts_encoder.store.manifest import ALTERED, size_of
@@ -74,11 +75,10 @@ class StateFolder:
         return replace(manifest, generation=self._next_generation, files=files)
 
     def commit(self, manifest: Manifest) -> None:
-        self._ledger.commit(manifest.to_bytes(), self.path)
+        self._ledger.commit(Location.of(self.path), manifest.to_bytes())
         self.manifest = manifest
         if not self.place.is_local:
-            self._ledger.sweep()
-        self.sweep_locally()
+            self.sweep_locally()
 
     def sweep_locally(self) -> None:
         """Erases from `path` what was written and not committed."""

@@ -9,7 +9,7 @@ from typing import Any, Self
 
 from sts_encoder.errors import InputError
 from sts_encoder.match.guard.keys import GUARD_VERSION
-from sts_encoder.store.commit import Kind
+from sts_encoder.store.ledger import Kind
 from sts_encoder.store.locks import LOCK, WAY_OUT
 from sts_encoder.store.manifest import Format, check_version, fields_of
 from sts_encoder.store.markers import UNFINISHED

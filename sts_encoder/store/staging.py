@@ -79,7 +79,8 @@ def swap(target: Path, staged: Path) -> None:
     aside = staged.with_name(_SET_ASIDE)
     aside.mkdir()
     try:
-        target.rename(aside / target.name)
+        if target.exists():
+            target.rename(aside / target.name)
         staged.rename(target)
     finally:
         _put_back(aside, target.parent)

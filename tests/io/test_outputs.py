@@ -87,7 +87,7 @@ def test_someone_elses_folder_is_never_replaced(output, save, name):
 
 def test_beside_a_users_file_an_earlier_output_outlasts_a_failed_move(save, tmp_path, monkeypatch):
     def move(file, target):
-        if target.name == "run.json":
+        if target.name == "kept.parquet":
             raise OSError(errno.EIO, "failed")
         real(file, target)
 
@@ -98,6 +98,22 @@ def test_beside_a_users_file_an_earlier_output_outlasts_a_failed_move(save, tmp_
     with pytest.raises(RunError, match="Input/output error"):
         publish(tmp_path / "out", "kept.parquet", overwrite=True)
     assert names(tmp_path / "out") == ["labels.csv", "removed.parquet", "run.json"]
+
+
+def test_no_marker_stands_over_the_files_of_two_racing_runs(save, tmp_path, monkeypatch):
+    def move(file, target):
+        monkeypatch.undo()
+        publish(tmp_path / "out", "kept.parquet", "pairs.parquet", overwrite=True)
+        remote._move_or_copy(file, target)
+
+    publish(tmp_path / "out", "removed.parquet")
+    save("out/labels.csv", "mine")
+    monkeypatch.setattr(remote, "_move_or_copy", move)
+    with pytest.raises(InputError, match="changed by another run"):
+        publish(tmp_path / "out", "kept.parquet", overwrite=True)
+    assert "run.json" not in names(tmp_path / "out")
+    publish(tmp_path / "out", "groups.parquet")
+    assert names(tmp_path / "out") == ["groups.parquet", "labels.csv", "run.json"]
 
 
 def test_a_users_link_stays_even_if_it_leads_nowhere(tmp_path):

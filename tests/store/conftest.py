@@ -33,7 +33,7 @@ def new_machine(tmp_path, monkeypatch):
 
     def switch():
         cache = tmp_path / f"cache{next(numbers)}"
-        monkeypatch.setattr("sts_encoder.store.commit.cache_folder", lambda: cache)
+        monkeypatch.setattr("sts_encoder.store.ledger.cache_folder", lambda: cache)
         return cache
 
     return switch

@@ -188,7 +188,7 @@ def test_a_run_killed_after_its_commit_loses_no_change(server, relay, key, tmp_p
 
     relay.rule = kill
     # Its own cache of states, but not of kernels.
-    program = "import pathlib, sts_encoder.cli, sts_encoder.store.commit as bucket\n"
+    program = "import pathlib, sts_encoder.cli, sts_encoder.store.ledger as bucket\n"
     program += f"bucket.cache_folder = lambda: pathlib.Path({str(tmp_path)!r}); sts_encoder.cli.main()"
     flags = ["--input", tmp_path / "tuesday.parquet", "--state", relay.uri(key), "--output", tmp_path / "out"]
     with subprocess.Popen([sys.executable, "-c", program, "dedup", *flags], cwd=ROOT) as process:
