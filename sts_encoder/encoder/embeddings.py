@@ -18,7 +18,7 @@ from sts_encoder.io.limits import check_text_lengths
 from sts_encoder.io.source import Source, open_source
 from sts_encoder.neighbours import spill
 from sts_encoder.progress import Advance, Progress
-from sts_encoder.store.locations import Location, PathLike
+from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import hash_texts, normalise
 
 EMBEDDINGS_VERSION = 1
@@ -105,8 +105,7 @@ def usable_embeddings(
     """For a state or an index, whose model is fixed: None in place of another shipped model's embeddings."""
     found = None if path is None else embeddings_fingerprint(path)
     if path and found and found != model.fingerprint and (folder := shipped_folder(found)):
-        name = Location.of(path).label
-        warn(f"{name} was made by the model {folder.name}, not the one in use: the texts are encoded again")
+        warn(f"--embeddings is of the model {folder.name}, not the one in use: the texts are encoded again")
         return None
     return path
 

@@ -60,12 +60,17 @@ def collapse(
         texts, hashes, lengths = _read_texts(corpus, scratch, settings.normaliser, advance)
     with progress.stage("collapse"):
         order = keep_order(settings.keep_rule, corpus.ids, pa.array(lengths) if values is None else values)
-        order = order[lengths[order] > 0]
-        originals = first_copies(order, combine_keys(copy_keys(groups, distinct), hashes), texts)
-        rows = order[originals == order]
-        of_row = np.full(corpus.num_rows, BLANK)
-        of_row[rows] = np.arange(len(rows))
-        of_row[order] = of_row[originals]
+        return distinct_texts(texts, order[lengths[order] > 0], hashes, groups, distinct)
+
+
+def distinct_texts(
+    texts: TextStore, order: np.ndarray, hashes: np.ndarray, groups: np.ndarray, distinct: np.ndarray | None
+) -> Distinct:
+    originals = first_copies(order, combine_keys(copy_keys(groups, distinct), hashes), texts)
+    rows = order[originals == order]
+    of_row = np.full(len(hashes), BLANK)
+    of_row[rows] = np.arange(len(rows))
+    of_row[order] = of_row[originals]
     return Distinct(
         texts, order, of_row, rows, hashes[rows], groups[rows], None if distinct is None else distinct[rows]
     )

@@ -11,7 +11,6 @@ from sts_encoder.match.verdicts import Verdicts
 from sts_encoder.match.verifier import Verifier
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.settings import Settings
-from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 
 
@@ -29,7 +28,6 @@ class Context:
     has_reference: bool = False
     progress: Progress = field(default_factory=Progress)
     budget: Budget = field(default_factory=_any_budget)
-    workers: Workers = field(default_factory=Workers)
     verifier: Verifier = field(init=False)
     proposer: Proposer = field(init=False)
 
@@ -38,12 +36,10 @@ class Context:
         self.proposer = self.settings.mode.proposer(self.verifier)
 
     def __getstate__(self) -> dict[str, Any]:
-        return {
-            name: each for name, each in vars(self).items() if name not in ("progress", "budget", "workers")
-        }
+        return {name: each for name, each in vars(self).items() if name not in ("progress", "budget")}
 
     def __setstate__(self, state: dict[str, Any]) -> None:
-        vars(self).update(state, progress=Progress(), budget=_any_budget(), workers=Workers())
+        vars(self).update(state, progress=Progress(), budget=_any_budget())
 
     @property
     def model(self) -> Encoder:

@@ -7,7 +7,7 @@ import numpy as np
 from sts_encoder.match import crowds
 from sts_encoder.match.proposer import Found, Scope, Search
 from sts_encoder.match.verifier import Matches
-from sts_encoder.neighbours import Pairs, Rows, cross_join, exact_nearest
+from sts_encoder.neighbours import Pairs, Rows, cross_join, exact_nearest, self_join
 from sts_encoder.neighbours.join import Truth
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.engine import Matched
@@ -44,13 +44,13 @@ class LocalEngine:
 
         if depth is None:
             most = crowds.most_pairs(context.verifier, queries.size / max(queries.count, 1))
-            join = context.workers.self_join(
+            join = self_join(
                 queries.for_join(),
                 threshold,
-                exact,
-                most,
-                passes if self.scope.can_refuse else None,
-                context.progress,
+                exact=exact,
+                most_pairs=most,
+                passes=passes if self.scope.can_refuse else None,
+                progress=context.progress,
             )
             search = Search(join.plan.recall, join.plan.recall_pairs)
             return Found(

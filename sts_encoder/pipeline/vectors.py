@@ -1,38 +1,20 @@
 """The vectors, keys and scores of distinct texts."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
-import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.encoder import Encoder
 from sts_encoder.encoder.embeddings import read_embeddings
+from sts_encoder.encoder.encoder import batch_bytes
 from sts_encoder.io import Source
-from sts_encoder.match.verifier import Verifier
+from sts_encoder.machine import map_on_threads
 from sts_encoder.neighbours import spill
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.text_set import TextSet
+from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.store.locations import PathLike
 from sts_encoder.text.normalise import normalise
-
-
-@dataclass(frozen=True)
-class Encoding:
-    """What the encode stage makes of a batch of texts, on a core or in a task."""
-
-    model: Encoder | None
-    verifier: Verifier
-    with_keys: bool
-
-    def __call__(self, texts: pa.Array) -> dict[str, np.ndarray]:
-        made, mended, prepared = {}, self.verifier.mended(texts), None
-        if self.model is not None:
-            made["vectors"] = self.model.encode_prepared(prepared := self.model.prepare(mended))
-        if self.with_keys:
-            is_normal = self.model is not None and not self.model.is_foreign and mended is texts
-            made["keys"] = self.verifier.keys(prepared if is_normal else normalise(texts))
-        return made
 
 
 def with_vectors(texts: TextSet, context: Context) -> TextSet:
@@ -53,14 +35,33 @@ def encode_texts(texts: TextSet, context: Context, out: np.ndarray | None = None
 
 
 def _fill(out: dict[str, np.ndarray], texts: TextSet, context: Context) -> None:
-    def store(start: int, made: dict[str, np.ndarray]) -> None:
-        for name, values in made.items():
-            spill.put(out[name], start, values)
+    """With the `vectors` or the `keys` of the members, or both in one pass."""
+    model, verifier, numbers = context.model, context.verifier, texts.numbers
 
-    work = Encoding(context.model if "vectors" in out else None, context.verifier, "keys" in out)
-    with context.progress.stage("encode" if work.model else "guard", texts.count) as advance:
-        for done in context.workers.encode(texts, work, store) if out else ():
+    def run(span: slice) -> int:
+        written, normal = texts.texts(numbers[span]), None
+        if "vectors" in out:
+            prepared = model.prepare(mended := verifier.mended(written))
+            spill.put(out["vectors"], span.start, model.encode_prepared(prepared))
+            normal = prepared if not model.is_foreign and mended is written else None
+        if "keys" in out:
+            out["keys"][span] = verifier.keys(normalise(written) if normal is None else normal)
+        return len(written)
+
+    sizes = texts.sizes(numbers)
+    with context.progress.stage("encode" if "vectors" in out else "guard", texts.count) as advance:
+        for done in map_on_threads(run, spans_of(sizes, batch_bytes(int(sizes.sum())))) if out else ():
             advance(done)
+
+
+def given_vectors(path: PathLike | Source, texts: TextSet, stored: int, context: Context) -> np.ndarray:
+    """From `--embeddings`, but for the first texts: so many are `stored` in a state, which it may lack."""
+    vectors = context.budget.vectors(len(texts), context.model.metric.width)
+    if stored:
+        encode_texts(texts.subset(np.arange(stored)), context, vectors[:stored])
+    if stored < len(texts):
+        load_vectors(path, texts.subset(np.arange(stored, len(texts))), context, vectors[stored:])
+    return vectors
 
 
 def load_vectors(path: PathLike | Source, texts: TextSet, context: Context, out: np.ndarray) -> None:

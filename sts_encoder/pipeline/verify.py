@@ -5,6 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.machine import map_on_threads
 from sts_encoder.match.verifier import BARRED, Matches, TextPairs, Verifier
 from sts_encoder.neighbours import Pairs
 from sts_encoder.pipeline.context import Context
@@ -84,8 +85,8 @@ class Checker:
         if not len(pairs):
             return strengths[0]
         sizes = self.texts.sizes(pairs.a) + self.base.sizes(pairs.b) + _BYTES_PER_PAIR[method]
-        batches = map(pairs.take, spans_of(sizes))
-        for batch in self.context.workers.ask(batches, self._with_texts, getattr(self.verifier, method)):
+        ask = getattr(self.verifier, method)
+        for batch in map_on_threads(lambda span: ask(self._with_texts(pairs.take(span))), spans_of(sizes)):
             strengths.append(batch)
             if advance:
                 advance(len(batch))

@@ -1,5 +1,7 @@
 """Which stored rows a change unsettles, and which cluster ids it then moved."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pyarrow as pa
 import xxhash
@@ -12,9 +14,12 @@ CAUSES = ("forgotten", "edited", "keeper_forgotten", "keeper_edited", "verdict")
 FORGOTTEN, EDITED, KEEPER_FORGOTTEN, KEEPER_EDITED, VERDICT = range(len(CAUSES))
 
 
-def request_of(command: str, numbers: np.ndarray) -> str:
-    """Tells whether a command is about the same rows as the one before it."""
-    return f"{command} {xxhash.xxh3_64_hexdigest(np.sort(numbers).data)}"
+def request_of(command: str, rising: Iterable[np.ndarray]) -> str:
+    """Tells whether a command is about the same rows as the one before it, from their sorted numbers."""
+    digest = xxhash.xxh3_64()
+    for numbers in rising:
+        digest.update(numbers.data)
+    return f"{command} {digest.hexdigest()}"
 
 
 def unsettled_rows(state: State, is_gone: np.ndarray, verdicts: Verdicts, arriving: np.ndarray) -> np.ndarray:
@@ -28,20 +33,23 @@ def _labelled(state: State, verdicts: Verdicts, arriving: np.ndarray) -> np.ndar
     """Flags the stored rows that a new label names, or that a label binds to an arriving text."""
     if not verdicts:
         return state.mark(np.zeros(0, np.int64))
-    classes, known = verdicts.classes, state.verdicts.labels
     hashes, is_live = state.rows.numbers("hash"), state.live_rows
-    novel = np.setdiff1d(arriving[verdicts.names(arriving)], hashes[is_live]).tolist()
+    novel = np.setdiff1d(arriving[verdicts.names(arriving)], hashes[is_live])
+    wanted, bound = (
+        is_live & np.isin(hashes, each) for each in labelled_hashes(verdicts, state.verdicts, novel)
+    )
+    return state.mark(np.concatenate([state.rows.serial[wanted], state.rows.numbers("keeper")[bound]]))
+
+
+def labelled_hashes(verdicts: Verdicts, stored: Verdicts, novel: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The texts to decide again, and those of them whose keepers are too. The `novel` ones are arriving."""
+    classes, known = verdicts.classes, stored.labels
     named = {each for pair, same in verdicts.labels.items() if known.get(pair) != same for each in pair}
-    touched = {classes[each] for each in (*named, *novel)}
+    touched = {classes[each] for each in (*named, *novel.tolist())}
     # A text that is bound to a removed row goes where that went, so its keeper is decided with them.
     bound = {each for pair, same in verdicts.labels.items() if same for each in pair}
     wanted = {each for each, own in classes.items() if own in touched and (each in named or each in bound)}
-
-    def holding(some: set[int]) -> np.ndarray:
-        return is_live & np.isin(hashes, np.fromiter(some, np.uint64))
-
-    keepers = state.rows.numbers("keeper")[holding(wanted & bound)]
-    return state.mark(np.concatenate([state.rows.serial[holding(wanted)], keepers]))
+    return np.fromiter(wanted, np.uint64), np.fromiter(wanted & bound, np.uint64)
 
 
 def _dependants(state: State, gone: np.ndarray) -> np.ndarray:
@@ -53,7 +61,7 @@ def _dependants(state: State, gone: np.ndarray) -> np.ndarray:
 
 def changed_clusters(
     before: State, after: State, forgotten: np.ndarray, edited: np.ndarray, dependants: np.ndarray
-) -> pa.RecordBatch:
+) -> pa.Table:
     serials = np.sort(np.concatenate([forgotten, edited, dependants]))
     old, new = (np.asarray(state.take("keeper", serials)) for state in (before, after))
     is_forgotten, is_edited = before.mark(forgotten), before.mark(edited)
@@ -61,5 +69,5 @@ def changed_clusters(
     causes = np.select(tests, [FORGOTTEN, EDITED, KEEPER_FORGOTTEN, KEEPER_EDITED], VERDICT)
     ids = [after.take("id", each) for each in (serials, old, new)]
     ids[-1] = ids[-1].take(pa.array(np.arange(len(new)), mask=causes == FORGOTTEN))
-    changes = pa.record_batch([*ids, pa.array(CAUSES).take(causes)], schema=changes_schema(before.id_type))
+    changes = pa.table([*ids, pa.array(CAUSES).take(causes)], schema=changes_schema(before.id_type))
     return changes.filter((old != new) | (causes == FORGOTTEN))

@@ -9,18 +9,25 @@ import pyarrow.compute as pc
 from sts_encoder.errors import InputError, RunError
 from sts_encoder.progress import Progress
 from sts_encoder.state.folder import StateFolder
-from sts_encoder.state.log import ABSENT
 from sts_encoder.state.state import State
+
+CUT_SHORT = "the run before was cut short, so its changes of cluster ids are listed with this one's"
 
 
 def with_undelivered(revised: State, before: State, progress: Progress) -> State:
     """`revised`, whose changes also hold those of `before` that no output is known to have."""
-    changes = revised.changes
+    changes, earlier = revised.changes, before.changes
     if before.manifest.undelivered:
-        progress.warn(
-            "the run before was cut short, so its changes of cluster ids are listed with this one's"
-        )
-        changes = _merged(before.changes, revised)
+        progress.warn(CUT_SHORT)
+        if (
+            earlier.schema != changes.schema
+        ):  # an emptied state has taken another type of id, and changed none
+            changes = earlier
+        else:
+            is_listed = np.asarray(pc.is_in(revised.rows.column("id"), earlier["id"].combine_chunks()))
+            serials = revised.rows.serial[revised.live_rows & is_listed]
+            keepers = np.asarray(revised.take("keeper", serials))
+            changes = merged(earlier, changes, revised.take("id", serials), revised.take("id", keepers))
     return replace(revised, changes=changes, manifest=replace(revised.manifest, undelivered=len(changes) > 0))
 
 
@@ -36,27 +43,17 @@ def note_delivery(folder: StateFolder, request: str | None, progress: Progress) 
             progress.warn(f"the output is whole, but the next run may list its changes again ({error})")
 
 
-def _merged(earlier: pa.RecordBatch, revised: State) -> pa.RecordBatch:
+def merged(earlier: pa.Table, later: pa.Table, ids: pa.Array, cluster_ids: pa.Array) -> pa.Table:
     """One row an id, from its first cluster to its present one, so that they can be applied in any order.
 
-    An id that is back where it began stays listed, in case the earlier changes did arrive.
+    An id that is back where it began stays listed, in case the earlier changes did arrive. The `ids` include
+    all that the state now has among the earlier changes.
     """
-    later = revised.changes
-    if earlier.schema != later.schema:  # an emptied state has taken another type of id, and changed none
-        return earlier
-    first = earlier["old_cluster_id"].take(pc.index_in(later["id"], earlier["id"]))
+    first = earlier["old_cluster_id"].take(pc.index_in(later["id"], earlier["id"].combine_chunks()))
     later = later.set_column(1, "old_cluster_id", pc.coalesce(first, later["old_cluster_id"]))
-    earlier = earlier.filter(pc.invert(pc.is_in(earlier["id"], later["id"])))
-    return pa.concat_batches([_with_returned(earlier, revised), later])
-
-
-def _with_returned(changes: pa.RecordBatch, state: State) -> pa.RecordBatch:
-    """A forgotten id that has come back must not be deleted downstream: it counts as edited."""
-    places = pc.index_in(state.rows.column("id").filter(state.live_rows), value_set=changes["id"])
-    found = np.asarray(places.fill_null(ABSENT))
-    keepers = np.full(len(changes), ABSENT)
-    keepers[found[found != ABSENT]] = state.rows.numbers("keeper")[state.live_rows][found != ABSENT]
-    is_back = (keepers != ABSENT) & np.asarray(changes["cluster_id"].is_null())
-    clusters = pc.replace_with_mask(changes["cluster_id"], is_back, state.take("id", keepers[is_back]))
-    causes = pc.if_else(is_back, "edited", changes["cause"])
-    return pa.record_batch([*changes.columns[:2], clusters, causes], schema=changes.schema)
+    earlier = earlier.filter(pc.invert(pc.is_in(earlier["id"], later["id"].combine_chunks())))
+    # A forgotten id that has come back must not be deleted downstream: it counts as edited.
+    present = cluster_ids.take(pc.index_in(earlier["id"], ids))
+    is_back = pc.and_(present.is_valid(), earlier["cluster_id"].is_null())
+    columns = [pc.coalesce(earlier["cluster_id"], present), pc.if_else(is_back, "edited", earlier["cause"])]
+    return pa.concat_tables([pa.table([*earlier.columns[:2], *columns], schema=earlier.schema), later])

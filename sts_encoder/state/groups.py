@@ -29,17 +29,20 @@ _MOST_SPELLINGS = 4096  # of all columns together; past that, one column drifts 
 
 
 def stored_group_keys(rows: pa.Table, columns: Sequence[str], stored: np.ndarray) -> np.ndarray:
-    """As `group_keys`, but with the `stored` key of an equal value, if there is one."""
+    """As `group_keys`, but with the key of an equal value, if there is one in `stored`, which is sorted."""
     own, first, places = np.unique(group_keys(rows, columns), return_index=True, return_inverse=True)
-    known = pc.unique(pa.array(stored))
-    unknown = np.flatnonzero(~np.asarray(pc.is_in(pa.array(own), known)))
+    unknown = np.flatnonzero(~_is_among(own, stored))
     spellings = [list(_spellings(comparable(rows[name]).take(first[unknown]))) for name in columns]
     keys = _combined([column[-1] for column in spellings])
-    for choice in _choices(spellings) if len(known) and len(unknown) else ():
+    for choice in _choices(spellings) if len(stored) and len(unknown) else ():
         other = _combined(choice)
-        keys = np.where(pc.is_in(pa.array(other), known), other, keys)
+        keys = np.where(_is_among(other, stored), other, keys)
     own[unknown] = keys
     return own[places]
+
+
+def _is_among(keys: np.ndarray, stored: np.ndarray) -> np.ndarray:
+    return np.asarray(np.searchsorted(stored, keys, "left") < np.searchsorted(stored, keys, "right"))
 
 
 def _choices(spellings: list[list[np.ndarray]]) -> Iterator[list[np.ndarray]]:

@@ -40,7 +40,8 @@ def with_id_type(state: State, ids: pa.Array) -> State:
 
 
 def take_in(state: State, corpus: Corpus, distinct: Distinct, vector_column: str | None) -> Intake:
-    ids, texts = _stored_ids(corpus, state.id_type), distinct.texts
+    ids = stored_ids(corpus.ids, state.id_type, f"{corpus.id_column!r} of {corpus.source.name}")
+    texts = distinct.texts
     serials = state.serials_at(pc.index_in(state.rows.column("id"), value_set=ids), len(ids))
     # BLANK, which is -1, picks the value appended.
     hashes = np.append(distinct.hashes, np.uint64(BLANK_HASH))[distinct.of_row]
@@ -77,9 +78,9 @@ def take_in(state: State, corpus: Corpus, distinct: Distinct, vector_column: str
     return Intake(serials, edited, new, arrivals)
 
 
-def _stored_ids(corpus: Corpus, kind: pa.DataType) -> pa.Array:
+def stored_ids(given: pa.Array, kind: pa.DataType, column: str) -> pa.Array:
     """Ids may widen or narrow, but 7 and "7" are not guessed to be one row."""
-    ids = comparable(corpus.ids)
+    ids = comparable(given)
     if not len(ids):
         return pa.array([], kind)
     if _family(ids.type) == _family(kind):
@@ -88,8 +89,8 @@ def _stored_ids(corpus: Corpus, kind: pa.DataType) -> pa.Array:
         except pa.ArrowInvalid:
             pass
     raise InputError(
-        f"the id column {corpus.id_column!r} of {corpus.source.name} holds {corpus.ids.type}, and the "
-        f"state's ids are {str(kind).removeprefix('large_')}: convert the column (CSV has only strings)"
+        f"the id column {column} holds {given.type}, and the state's ids are "
+        f"{str(kind).removeprefix('large_')}: convert the column (CSV has only strings)"
     )
 
 

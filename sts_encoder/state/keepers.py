@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from sts_encoder.machine import map_on_threads
 from sts_encoder.match.proposer import Search
 from sts_encoder.neighbours import (
     Layout,
@@ -18,6 +19,7 @@ from sts_encoder.neighbours import (
     Rows,
     bucket_labels,
     choose_cross_plan,
+    exact_nearest,
     lowest_hashes,
     sample_size,
     settle_plan,
@@ -174,7 +176,9 @@ class KeeperSearch:
                 )
 
         best, more = Pairs.none(), []
-        for number, found in enumerate(self.context.workers.nearest(pieces(), threshold, k)):
+        for number, found in enumerate(
+            map_on_threads(lambda two: exact_nearest(*two, threshold, k), pieces())
+        ):
             asking, held = numbering[number]
             more.append(Pairs(asking[found.a], held[found.b], found.score))
             if sum(map(len, more)) > max(len(best), PASS_VISITS):

@@ -4,7 +4,7 @@ import itertools
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import pyarrow as pa
@@ -23,6 +23,14 @@ class Part:
     batch: pa.RecordBatch
     release: Callable[[], None]
     name: str | None = None
+
+
+class Marked(NamedTuple):
+    """A part, which of its entries are `live`, and whether it holds one that must be erased."""
+
+    part: Part
+    live: np.ndarray
+    is_doomed: bool = False
 
 
 class Log:
@@ -114,27 +122,27 @@ class Log:
         ]
         return type(self)(self.schema, parts, self.serials)
 
-    def save(self, write: Callable[[pa.RecordBatch], str], live: np.ndarray, doomed: np.ndarray) -> list[str]:
-        """Writes what is unwritten, and returns the names of all parts.
+    def marked(self, live: np.ndarray, doomed: np.ndarray) -> Iterator[Marked]:
+        return (Marked(part, live[span], bool(doomed[span].any())) for part, span in self._spans())
 
-        Parts that are mostly dead, hold a `doomed` entry, or are too many and small, are written again
-        with only their `live` entries.
+    def save(self, write: Callable[[pa.RecordBatch], str], marked: Iterable[Marked]) -> list[str]:
+        """Writes what is unwritten of its parts and any further ones, and returns the names of all.
+
+        Parts that are mostly dead, doomed, or too many and small, are written again with their live entries.
         """
         small = len(list(itertools.takewhile(_is_small, reversed(self.parts))))
-        merged_from = self._starts[len(self.parts) - small * (small > SMALL_PARTS)]
+        merged_from = len(self.parts) - small * (small > SMALL_PARTS)
 
-        def stays(item: tuple[Part, slice]) -> bool:
-            part, span = item
-            return bool(
-                part.name and span.start < merged_from and live[span].mean() > 0.5 and not doomed[span].any()
-            )
+        def stays(item: tuple[int, Marked]) -> bool:
+            number, (part, live, is_doomed) = item
+            return bool(part.name and number < merged_from and live.mean() > 0.5 and not is_doomed)
 
         names: list[str] = []
-        for is_kept, run in itertools.groupby(self._spans(), stays):
+        for is_kept, run in itertools.groupby(enumerate(marked), stays):
             if is_kept:
-                names += [str(part.name) for part, _ in run]
+                names += [str(each.part.name) for _, each in run]
             else:
-                for batch in _packed(piece for part, span in run for piece in _pieces(part, live[span])):
+                for batch in _packed(piece for _, each in run for piece in _pieces(each.part, each.live)):
                     self.release()
                     names.append(write(batch))
         return names

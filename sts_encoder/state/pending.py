@@ -70,54 +70,60 @@ class Pending:
 
 
 def is_unedited(state: State, serials: np.ndarray, texts: TextStore, rows: np.ndarray) -> np.ndarray:
-    """Whether each stored row's text is a copy of its row in `texts`, as far as its structure was stored."""
+    """Whether each stored row's text is a copy of its row in `texts`."""
 
     def compare(span: slice) -> np.ndarray:
-        stored, new = state.take("text", serials[span]), texts.take(rows[span])
-        return are_copies(
-            stored, pc.if_else(pc.ends_with(stored, END), new, plain_texts(new)), texts.normaliser
-        )
+        return are_unedited(state.take("text", serials[span]), texts.take(rows[span]), texts.normaliser)
 
     return np.concatenate([np.zeros(0, bool), *map_on_threads(compare, texts.spans(rows))])
 
 
+def are_unedited(stored: pa.Array, given: pa.Array, normaliser: int) -> np.ndarray:
+    """As far as their structure was stored."""
+    return are_copies(stored, pc.if_else(pc.ends_with(stored, END), given, plain_texts(given)), normaliser)
+
+
 def stored_copies(state: State, stands: np.ndarray, pending: Pending, rows: np.ndarray) -> np.ndarray:
     """For each of these pending rows, the serial of a copy among the stored rows that stand, or ABSENT."""
-    originals = np.full(len(rows), ABSENT)
     if not len(rows):
-        return originals
+        return np.full(0, ABSENT)
     stored = copy_keys(state.rows.numbers("group"), _distinct_of(state, state.rows.numbers))
     stored = combine_keys(stored, state.rows.numbers("hash"))
     keys = combine_keys(pending.copy_keys, pending.numbers("hash"))[rows]
     entries = np.flatnonzero(pc.is_in(stored, value_set=pa.array(keys)))
     entries = entries[state.live_rows[entries] & stands[state.rows.serial[entries]]]
-    serials, stored = state.rows.serial[entries], stored[entries]
-    firsts = np.asarray(pc.index_in(keys, value_set=pa.array(stored)).fill_null(ABSENT))
-    found = np.flatnonzero(firsts != ABSENT)
-    originals[found] = serials[firsts[found]]
+    serials = state.rows.serial[entries]
+    found = copies_among(stored[entries], lambda some: state.texts(serials[some]), keys, pending.texts, rows)
+    return np.append(serials, ABSENT)[found]
+
+
+def copies_among(
+    stored: np.ndarray,
+    stored_texts: Callable[[np.ndarray], pa.Array],
+    keys: np.ndarray,
+    texts: TextStore,
+    rows: np.ndarray,
+) -> np.ndarray:
+    """For each of the `rows`, which have these `keys`, the place of its first copy in `stored`, or ABSENT."""
+    originals = np.array(pc.index_in(keys, value_set=pa.array(stored)).fill_null(ABSENT), np.int64)
+    found, normaliser = np.flatnonzero(originals != ABSENT), texts.normaliser
+
+    def differing(span: slice) -> np.ndarray:
+        some = found[span]
+        return some[~are_copies(stored_texts(originals[some]), texts.take(rows[some]), normaliser)]
+
     # Texts that differ only in case or structure share a hash.
-    if len(left := found[~_same_texts(state, originals[found], pending.texts, rows[found])]):
-        rivals, normaliser = np.flatnonzero(np.isin(stored, keys[left]))[::-1], pending.texts.normaliser
-        forms = zip(
-            stored[rivals], exact_form(state.texts(serials[rivals]), normaliser).to_pylist(), strict=True
-        )
-        held = dict(zip(forms, serials[rivals], strict=True))
-        own = exact_form(pending.texts.take(rows[left]), normaliser).to_pylist()
+    if len(left := np.concatenate([found[:0], *map_on_threads(differing, texts.spans(rows[found]))])):
+        rivals = np.flatnonzero(np.isin(stored, keys[left]))[::-1]
+        forms = zip(stored[rivals], exact_form(stored_texts(rivals), normaliser).to_pylist(), strict=True)
+        held = dict(zip(forms, rivals, strict=True))
+        own = exact_form(texts.take(rows[left]), normaliser).to_pylist()
         originals[left] = [held.get(each, ABSENT) for each in zip(keys[left], own, strict=True)]
     return originals
 
 
 def _distinct_of(state: State, column: Callable[[str], np.ndarray]) -> np.ndarray | None:
     return np.stack(list(map(column, names)), axis=1) if (names := state.distinct_names) else None
-
-
-def _same_texts(state: State, serials: np.ndarray, texts: TextStore, rows: np.ndarray) -> np.ndarray:
-    """Whether each stored row is a copy of its row in `texts`. Equal hashes are no proof."""
-
-    def compare(span: slice) -> np.ndarray:
-        return are_copies(state.texts(serials[span]), texts.take(rows[span]), texts.normaliser)
-
-    return np.concatenate([np.zeros(0, bool), *map_on_threads(compare, texts.spans(rows))])
 
 
 def _identities(state: State, serials: np.ndarray) -> pa.RecordBatch:

@@ -19,42 +19,48 @@ LEAST_GROWTH = 1.25
 
 def with_fit_cells(state: State, progress: Progress) -> State:
     """The state itself, or with new cells if it needs them."""
-    homes, fit = state.keepers.numbers("home")[state.live_keepers], state.manifest.fit
+    erased = Keepers.at(state.keepers, np.flatnonzero(state.mark(state.erased)[state.keepers.serial]))
+    batches = np.array_split(np.arange(len(erased.rows)), 1 + (len(erased.rows) >> 14))
+    is_due = need_training(state, np.bincount(state.keepers.numbers("home")[state.live_keepers])) or (
+        state.cells is not None
+        and any(betray(state.cells, erased.rows.vectors[rows], erased.homes[rows]) for rows in batches)
+    )
+    return retrained(state, progress) if is_due else state
+
+
+def need_training(state: State, sizes: np.ndarray) -> bool:
+    """Whether the cells are unfit, now that they hold so many keepers each."""
+    fit, keepers = state.manifest.fit, int(sizes.sum())
     if state.cells is None:
-        return retrained(state, progress) if len(homes) > SMALL_PARTITION else state
-    is_crowded = _crowding(homes) > CROWDING_GROWTH * max(fit.crowding, CELL_ROWS)
-    is_leaky = (
-        not 0 < pooled_plan(fit.found).probes <= WIDE_PROBES and len(homes) > LEAST_GROWTH * fit.keepers
-    )
-    return (
-        retrained(state, progress) if is_crowded or is_leaky or _betrays_erased(state, state.cells) else state
-    )
+        return keepers > SMALL_PARTITION
+    is_leaky = not 0 < pooled_plan(fit.found).probes <= WIDE_PROBES and keepers > LEAST_GROWTH * fit.keepers
+    return is_leaky or _crowding(sizes) > CROWDING_GROWTH * max(fit.crowding, CELL_ROWS)
+
+
+def betray(cells: Cells, erased: np.ndarray, homes: np.ndarray) -> bool:
+    """Whether a centroid was made from a forgotten vector alone, and so is a rounded copy of it."""
+    gaps = erased.astype(np.float32) - cells.centroids[homes]
+    return bool((np.abs(gaps).mean(axis=1) * cells.scale < 1).any())
+
+
+def with_cells(state: State, cells: Cells | None, sizes: np.ndarray) -> State:
+    """Its keepers have yet to move to their new homes, where they will be so many."""
+    fit = Fit() if cells is None else Fit(int(sizes.sum()), _crowding(sizes))
+    return replace(state, manifest=replace(without_files(state.manifest, "cells"), fit=fit), cells=cells)
 
 
 def retrained(state: State, progress: Progress) -> State:
     keepers = Keepers.at(state.keepers, np.flatnonzero(state.live_keepers))
-    manifest = replace(without_files(state.manifest, "cells"), fit=Fit())
     if len(keepers.rows) <= SMALL_PARTITION:
-        return replace(state, manifest=manifest, cells=None)
+        return with_cells(state, None, np.zeros(0))
     with progress.stage("retrain"):
         cells = Cells.fit(keepers.rows)
         homes = np.zeros(len(state.keepers), np.int32)
         homes[keepers.positions] = cells.route(keepers.rows.vectors, 1)[:, 0]
-    manifest = replace(manifest, fit=Fit(len(keepers.rows), _crowding(homes[keepers.positions])))
-    return replace(state, manifest=manifest, cells=cells, keepers=state.keepers.with_column("home", homes))
+    state = with_cells(state, cells, np.bincount(homes[keepers.positions]))
+    return replace(state, keepers=state.keepers.with_column("home", homes))
 
 
-def _crowding(homes: np.ndarray) -> float:
+def _crowding(sizes: np.ndarray) -> float:
     """The size of the cell that the average keeper lives in. Growth raises it, and so does drift."""
-    return round(float(np.square(np.bincount(homes)).sum() / max(len(homes), 1)), 1)
-
-
-def _betrays_erased(state: State, cells: Cells) -> bool:
-    """Whether a centroid was made from a forgotten vector alone, and so is a rounded copy of it."""
-    erased = Keepers.at(state.keepers, np.flatnonzero(state.mark(state.erased)[state.keepers.serial]))
-    for start in range(0, len(erased.rows), 1 << 14):
-        rows = np.arange(start, min(start + (1 << 14), len(erased.rows)))
-        gaps = erased.rows.vectors[rows].astype(np.float32) - cells.centroids[erased.homes[rows]]
-        if (np.abs(gaps).mean(axis=1) * cells.scale < 1).any():
-            return True
-    return False
+    return round(float(np.square(sizes).sum() / max(sizes.sum(), 1)), 1)

@@ -17,15 +17,20 @@ from sts_encoder.pipeline.keys import combine_keys
 from sts_encoder.pipeline.links import NONE
 from sts_encoder.pipeline.local import LocalEngine
 from sts_encoder.pipeline.text_set import TextSet
-from sts_encoder.pipeline.vectors import encode_texts, load_vectors, with_vectors
-from sts_encoder.pipeline.verdicts_file import VERDICTS
+from sts_encoder.pipeline.vectors import given_vectors, with_vectors
 from sts_encoder.state.changes import changed_clusters, unsettled_rows
 from sts_encoder.state.keepers import Keepers, KeeperSearch, kept_texts
 from sts_encoder.state.log import ABSENT
 from sts_encoder.state.pending import BLANK_HASH, Arrivals, Pending, stored_copies
 from sts_encoder.state.retraining import with_fit_cells
-from sts_encoder.state.state import State, without_files
-from sts_encoder.state.tables import BLANK_TEXT, EXACT_COPY, KEPT, NEAR_COPY, vectors_column
+from sts_encoder.state.state import State
+from sts_encoder.state.tables import (
+    BLANK_TEXT,
+    KEPT,
+    NEAR_COPY,
+    vectors_column,
+    verdicts_of_copies,
+)
 from sts_encoder.store.locations import PathLike
 
 
@@ -39,11 +44,9 @@ class _Decided:
     strength: np.ndarray
 
     def set_copies(self, rows: np.ndarray, originals: dict[str, np.ndarray]) -> None:
-        """Copies go where their originals went, but that a kept row's copy is removed."""
+        """Copies go where their originals went."""
         for name, values in originals.items():
-            getattr(self, name)[rows] = (
-                np.where(values == KEPT, EXACT_COPY, values) if name == "verdict" else values
-            )
+            getattr(self, name)[rows] = verdicts_of_copies(values) if name == "verdict" else values
 
 
 class Revision(LocalEngine):
@@ -151,9 +154,8 @@ class Revision(LocalEngine):
         rows = pa.record_batch(
             columns | {"text": pending.texts.mapped} | vars(decided), schema=state.rows.schema
         )
-        manifest = (
-            state.manifest if context.verdicts == state.verdicts else without_files(state.manifest, VERDICTS)
-        )
+        state = state.with_verifier(context)
+        manifest = state.manifest
         fit = replace(manifest.fit, found=self._search.found) if self._search else manifest.fit
         self._search = None  # to make room for new cells
         release_vectors = partial(spill.release, np.zeros(0) if texts.vectors is None else texts.vectors)
@@ -163,8 +165,6 @@ class Revision(LocalEngine):
             rows=state.rows.extended(rows, pending.texts.release, self._serials),
             keepers=state.keepers.extended(self._vector_entries(texts), release_vectors, self._serials),
             erased=self._forgotten,
-            learnt=context.verifier.stored(),
-            verdicts=context.verdicts,
         )
         changes = changed_clusters(state, revised, self._forgotten, self._edited, self._dependants)
         context.budget.tidy()
@@ -187,14 +187,8 @@ class Revision(LocalEngine):
             return self.pending.vectors[texts.rows]
         if not (path := usable_embeddings(self._embeddings, context.model, context.progress.warn)):
             return None
-        vectors = context.budget.vectors(len(texts), context.model.metric.width)
-        stored = int(
-            np.count_nonzero(self.pending.numbers("serial")[texts.rows] < self.state.manifest.serials)
-        )
-        encode_texts(texts.subset(np.arange(stored)), context, vectors[:stored])
-        if stored < len(texts):
-            load_vectors(path, texts.subset(np.arange(stored, len(texts))), context, vectors[stored:])
-        return vectors
+        is_stored = self.pending.numbers("serial")[texts.rows] < self.state.manifest.serials
+        return given_vectors(path, texts, int(is_stored.sum()), context)
 
     def _vector_entries(self, texts: TextSet) -> pa.RecordBatch:
         """All rows that have a vector, to spare a copy: those that the state does not need go unwritten."""

@@ -1,5 +1,6 @@
 """A state as a value: read from a folder, revised in memory, and written back as new files."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -14,10 +15,9 @@ from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.verdicts_file import VERDICTS
-from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 from sts_encoder.state.folder import StateFolder
-from sts_encoder.state.log import ABSENT, Log, Part
+from sts_encoder.state.log import ABSENT, Log, Marked, Part
 from sts_encoder.state.manifest import MODEL, Manifest, Rules, damaged
 from sts_encoder.state.rules import settings_of
 from sts_encoder.state.tables import (
@@ -44,7 +44,7 @@ class State:
     rows: Log
     keepers: Log
     cells: Cells | None
-    changes: pa.RecordBatch
+    changes: pa.Table
     erased: np.ndarray
     learnt: pa.RecordBatch | None = None  # by the verifier, from the first texts
     verdicts: Verdicts = field(default_factory=Verdicts)
@@ -93,7 +93,7 @@ class State:
             verdicts=next(
                 (Verdicts.restore(folder.read(name)) for name in manifest.names(VERDICTS)), Verdicts()
             ),
-            changes=changes[0] if changes else no_changes(id_type),
+            changes=pa.Table.from_batches(changes) if changes else no_changes(id_type),
         )
 
     @property
@@ -125,11 +125,17 @@ class State:
     def distinct_names(self) -> list[str]:
         return distinct_names(len(settings_of(self.manifest.rules).distinct))
 
-    def context(self, settings: Settings, progress: Progress, budget: Budget, workers: Workers) -> Context:
-        context = Context(settings, self.encoder, self.verdicts, False, progress, budget, workers)
+    def context(self, settings: Settings, progress: Progress, budget: Budget) -> Context:
+        context = Context(settings, self.encoder, self.verdicts, False, progress, budget)
         if self.learnt is not None:
             context.verifier.restore(self.learnt)
         return context
+
+    def with_verifier(self, context: Context) -> Self:
+        """With a run's verdicts, and what its verifier has learnt."""
+        is_same = context.verdicts == self.verdicts
+        manifest = self.manifest if is_same else without_files(self.manifest, VERDICTS)
+        return replace(self, manifest=manifest, learnt=context.verifier.stored(), verdicts=context.verdicts)
 
     @property
     def row_count(self) -> int:
@@ -145,7 +151,7 @@ class State:
         return self.rows.take(column, self.rows.position_of[serials])
 
     def texts(self, serials: np.ndarray) -> pa.Array:
-        return with_column_ends(self.take("text", serials), len(self.manifest.rules.text_column), END)
+        return as_written_today(self.take("text", serials), self.manifest.rules)
 
     def serials_at(self, places: pa.ChunkedArray, count: int) -> np.ndarray:
         """The serials of `count` wanted ids, or ABSENT, given the place among them of each entry's id."""
@@ -157,26 +163,38 @@ class State:
 
     def save(self, folder: StateFolder, *, compact: bool = False) -> Manifest:
         """Writes the files that differ from the folder's, and returns the manifest that would commit them."""
-        names = (self.manifest.names(MODEL) or folder.write_model(self.encoder)) if self.encoder else []
         is_doomed = self.mark(self.erased) | compact
-        for kind, log, live in [
-            ("rows", self.rows, self.live_rows),
-            ("keepers", self.keepers, self._live_vectors),
-        ]:
-            names += log.save(partial(folder.write, kind), live, is_doomed[log.serial])
+        rows = self.rows.marked(self.live_rows, is_doomed[self.rows.serial])
+        keepers = self.keepers.marked(self._live_vectors, is_doomed[self.keepers.serial])
+        return self.save_parts(folder, rows, keepers, self.changes.combine_chunks().to_batches())
+
+    def save_parts(
+        self,
+        folder: StateFolder,
+        rows: Iterable[Marked],
+        keepers: Iterable[Marked],
+        changes: Iterable[pa.RecordBatch],
+    ) -> Manifest:
+        """The same for tables that come a part at a time."""
+        names = (self.manifest.names(MODEL) or folder.write_model(self.encoder)) if self.encoder else []
+        names += self.rows.save(partial(folder.write, "rows"), rows)
+        names += self.keepers.save(partial(folder.write, "keepers"), keepers)
         if self.cells is not None:
             names += self.manifest.names("cells") or [folder.write("cells", cells_batch(self.cells))]
         if self.learnt is not None and (table := settings_of(self.manifest.rules).mode.table):
             names += self.manifest.names(table) or [folder.write(table, self.learnt)]
         if self.verdicts:
             names += self.manifest.names(VERDICTS) or [folder.write(VERDICTS, self.verdicts.stored())]
-        if len(self.changes):
-            names.append(folder.write("changes", self.changes))
+        names += [folder.write("changes", batch) for batch in changes if len(batch)]
         return folder.with_files(self.manifest, names)
 
 
-def no_changes(id_type: pa.DataType) -> pa.RecordBatch:
-    return pa.RecordBatch.from_pylist([], changes_schema(id_type))
+def as_written_today(texts: pa.Array, rules: Rules) -> pa.Array:
+    return with_column_ends(texts, len(rules.text_column), END)
+
+
+def no_changes(id_type: pa.DataType) -> pa.Table:
+    return changes_schema(id_type).empty_table()
 
 
 def without_files(manifest: Manifest, kind: str) -> Manifest:

@@ -9,6 +9,10 @@ from sts_encoder.store.migrations import with_subregions
 KEPT, EXACT_COPY, NEAR_COPY, BLANK_TEXT = range(4)
 
 
+def verdicts_of_copies(originals: np.ndarray) -> np.ndarray:
+    return np.where(originals == KEPT, EXACT_COPY, originals)
+
+
 def distinct_names(count: int) -> list[str]:
     return [f"distinct_{place}" for place in range(count)]
 

@@ -14,7 +14,6 @@ import pyarrow.compute as pc
 from sts_encoder.pipeline.memory import Budget
 from sts_encoder.pipeline.order import written_ids
 from sts_encoder.pipeline.stages import find_matches
-from sts_encoder.pipeline.workers import Workers
 from sts_encoder.progress import Progress
 from sts_encoder.state.changes import request_of
 from sts_encoder.state.delivery import with_undelivered
@@ -84,11 +83,9 @@ def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) 
         wanted = pc.unique(written_ids(ids).drop_null())
         stored = written_ids(state.rows.column("id"))
         serials = state.serials_at(pc.index_in(stored, value_set=wanted), len(wanted))
-        manifest, request = state.manifest, request_of("forget", hash_texts(wanted))
+        manifest, request = state.manifest, request_of("forget", [np.sort(hash_texts(wanted))])
         if (serials != ABSENT).any():
-            context = state.context(
-                settings_of(manifest.rules), progress, Budget(None, Path(scratch)), Workers()
-            )
+            context = state.context(settings_of(manifest.rules), progress, Budget(None, Path(scratch)))
             revision = Revision(context, state, Arrivals.none(state), serials[serials != ABSENT], request)
             state = with_undelivered(revision.revised(find_matches(revision)), state, progress)
             with progress.stage("write state"):
@@ -97,9 +94,7 @@ def forget(path: PathLike, ids: pa.Array | pa.ChunkedArray, progress: Progress) 
         is_due = manifest.undelivered or manifest.request == request
         changes = state.changes if is_due else no_changes(state.id_type)
         erased = written_ids(changes.filter(changes["cluster_id"].is_null())["id"])
-        yield Forgetting(
-            pa.table(changes), wanted.filter(pc.invert(pc.is_in(wanted, erased))), state.row_count
-        )
+        yield Forgetting(changes, wanted.filter(pc.invert(pc.is_in(wanted, erased))), state.row_count)
         # A snapshot's list, too, may name these ids.
         if manifest.names("changes"):
             delivered = replace(manifest, request=None, undelivered=False)

@@ -5,6 +5,7 @@ step says in today's terms what they mean, and the next commit writes the manife
 """
 
 from collections.abc import Callable
+from functools import cache
 from typing import Any
 
 import pyarrow as pa
@@ -69,7 +70,13 @@ def with_strengths(rows: pa.RecordBatch) -> pa.RecordBatch:
     """A state's rows from before version 3 do not say how strong their match was: NaN."""
     if "strength" in rows.schema.names:
         return rows
-    return rows.append_column("strength", pa.repeat(pa.scalar(float("nan"), pa.float32()), len(rows)))
+    return rows.append_column("strength", _nans(len(rows).bit_length())[: len(rows)])
+
+
+@cache
+def _nans(bits: int) -> pa.Array:
+    """All parts share them."""
+    return pa.repeat(pa.scalar(float("nan"), pa.float32()), 1 << bits)
 
 
 def with_subregions(cells: pa.RecordBatch) -> pa.RecordBatch:

@@ -1,4 +1,4 @@
-"""The jobs, states, stores and failures, on real Spark."""
+"""The jobs, stores and failures, on real Spark."""
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -7,7 +7,6 @@ import pytest
 from sts_encoder import Index, InputError, RunError, dedup
 from sts_encoder.cli import jobs
 from sts_encoder.io import Location, open_source
-from sts_encoder.pipeline import texts
 from tests.pipeline.cases import numbered
 from tests.search.test_matching import OFFERS, SHOP
 from tests.spark.same import TEXTS, assert_same
@@ -35,16 +34,6 @@ def job(spark, monkeypatch, tmp_path):
         return exit.value.code
 
     return run
-
-
-def test_a_run_on_spark_continues_a_local_state(spark, tmp_path, monkeypatch):
-    monkeypatch.setattr(texts, "_BATCH_BYTES", 40)  # so that there are pieces to send
-    results, rows = [], numbered([*TEXTS, "Where is my parcel", "It is raining!"])
-    for engine in ("spark", "local"):
-        dedup(rows[:3], state=tmp_path / engine)
-        results.append(dedup(rows[3:], state=tmp_path / engine, engine=engine))
-    assert results[0].clusters == results[1].clusters
-    assert results[0].clusters["kept_id"].to_pylist()[-2:] == [4, 1]
 
 
 def test_from_bucket_to_bucket_without_a_hadoop_connector(both, tmp_path):

@@ -80,7 +80,7 @@ def test_dataframes_with_a_state(spark, frame, tmp_path):
     verdicts = spark.createDataFrame([(*TEXTS[:2], 1)], "a string, b string, score int")
     flags = {"state": tmp_path / "state", "embeddings": embed(frame), "verdicts": verdicts}
     assert dedup(frame.where("id < 'r2'"), tmp_path / "one", **flags).summary["removed"] == 1
-    with pytest.raises(InputError, match="driver writes the output"):
+    with pytest.raises(InputError, match="cannot open dbfs:/two"):
         dedup(frame, "dbfs:/two", state=tmp_path / "state")
     result = dedup(frame.where("id >= 'r2'"), tmp_path / "two", state=tmp_path / "state")
     assert result.removed.select("id", "kept_id").collect() == [("r2", "r0")]

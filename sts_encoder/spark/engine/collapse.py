@@ -25,6 +25,7 @@ from sts_encoder.io import Source, no_rows
 from sts_encoder.io.columns import is_string, value_type
 from sts_encoder.io.parts import table_part
 from sts_encoder.io.paths import columns_of, values_of
+from sts_encoder.pipeline.collapse import GroupKeys
 from sts_encoder.pipeline.context import Context
 from sts_encoder.pipeline.keys import combine_keys, copy_keys, distinct_columns, distinct_matrix, group_keys
 from sts_encoder.pipeline.memory import Budget
@@ -32,7 +33,7 @@ from sts_encoder.pipeline.order import comparable, compared_as_text, keep_values
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextArray
-from sts_encoder.pipeline.vectors import load_vectors, with_vectors
+from sts_encoder.pipeline.vectors import given_vectors, with_vectors
 from sts_encoder.spark.io.corpus import Fields, Rows
 from sts_encoder.spark.runtime.cluster import Plan
 from sts_encoder.spark.runtime.columns import (
@@ -93,25 +94,41 @@ class Distinct:
         return labelled.each(lambda batch: batch.filter(pc.equal(batch["node"], batch["rank"])))
 
 
-def collapse(
+def read_units(
     rows: Rows,
     fields: Fields,
     settings: Settings,
     vectors: tuple[str, Encoder] | None,
     is_reference: bool,
     work: Work,
-) -> Distinct:
+    keys_of: GroupKeys = group_keys,
+) -> Table:
     """`vectors` are the rows' own: their column, and the model that stands for them."""
-    units = work.save("read", _units(rows, fields, settings, vectors, is_reference, work), UNITS)
+    units = work.save("read", _units(rows, fields, settings, vectors, is_reference, work, keys_of), UNITS)
     if settings.unit == "row":
         fields.refuse_repeats(units, work)
     if settings.keep_rule != "first":
         value = F.asc_nulls_last("value") if settings.keep_rule == "min" else F.desc_nulls_last("value")
         ranked = units.select(UNITS).orderBy(value, "id").withColumn("rank", F.monotonically_increasing_id())
         units = work.save("order", ranked, UNITS)
+    return units
+
+
+def collapse(units: Table, fields: Fields, work: Work) -> Distinct:
     digests = SparkStream(units.scan("rank grp digest").each(_digests), work, len(units.parts))
     copies = digests.regroup("high", _DIGEST, units.rows).plan.each(_copies)
     return Distinct(units, work.save("collapse", copies, _COPIES), fields)
+
+
+def digests_of(texts: pa.Array, keys: np.ndarray | None, normaliser: int) -> pa.Array:
+    """Null for a blank text."""
+    zeros, forms = np.zeros(len(texts), np.uint64), exact_form(texts, normaliser).to_pylist()
+    salts = repeat(b"") if keys is None else packed(copy_keys(zeros, keys)).to_pylist()
+    digests = [
+        hashlib.blake2b(each + salt, digest_size=16).digest() if each else None
+        for each, salt in zip(forms, salts, strict=False)
+    ]
+    return pa.array(digests, pa.binary())
 
 
 def _digests(units: Batch) -> np.ndarray:
@@ -140,8 +157,13 @@ def _copies(part: list[np.ndarray]) -> Columns:
     return table.filter(copies != 1)
 
 
-def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | None, work: Work) -> Table:
-    """Adds each text's `vector`, its `guard` key, and the `key` that two texts must share to match."""
+def encode(
+    distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | None, stored: int, work: Work
+) -> Table:
+    """Adds each text's `vector`, its `guard` key, and the `key` that two texts must share to match.
+
+    The nodes below `stored` are a state's, and need not be in the `embeddings`.
+    """
     texts, id_type, name = (
         distinct.texts(),
         distinct.fields.id_type,
@@ -153,6 +175,7 @@ def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | Non
         )
 
     def run(batch: Batch) -> Columns:
+        batch = batch if name is None else batch.sort_by("node")
         context, groups = shipped.get(), unsigned(batch, "grp")
         context.budget = Budget(None, context.budget.scratch)  # or it would count all batches' vectors
         some = TextSet(
@@ -161,13 +184,10 @@ def encode(distinct: Distinct, shipped: Shipped[Context], embeddings: Rows | Non
         if not context.model.reads_texts:
             some = replace(some, vectors=unpacked(batch))
         elif name is not None:
-            ids, vectors = (
-                from_bytes(batch, "id", id_type),
-                np.empty((len(some), context.model.metric.width), np.float16),
-            )
+            ids, old = from_bytes(batch, "id", id_type), int((values(batch, "node") < stored).sum())
             saved = pa.table(beside(batch.select(_EMBEDDING), id=ids)).filter(batch["text_hash"].is_valid())
-            load_vectors(Source(name, [table_part(name, saved)]), replace(some, ids=ids), context, vectors)
-            some = replace(some, vectors=vectors)
+            source = Source(name, [table_part(name, saved)])
+            some = replace(some, vectors=given_vectors(source, replace(some, ids=ids), old, context))
         some = with_vectors(some, context)
         rows = some.for_join()
         return beside(batch, guard=some.keys, key=rows.keys, vector=packed(rows.vectors))
@@ -182,6 +202,7 @@ def _units(
     vectors: tuple[str, Encoder] | None,
     is_reference: bool,
     work: Work,
+    keys_of: GroupKeys,
 ) -> Plan:
     distinct = distinct_columns(rows.source, settings.distinct, is_reference)
     vector = vectors and rows.source.find(vectors[0], FLAG)
@@ -197,20 +218,13 @@ def _units(
             fields.text.of(batch, fields.ids(batch, numbers), marked=True),
         )
         normal = normal_form(texts, settings.normaliser)
-        keys, forms = distinct_matrix(batch, distinct), exact_form(texts, settings.normaliser).to_pylist()
-        salts = (
-            packed(copy_keys(np.zeros(len(batch), np.uint64), keys)).to_pylist() if distinct else repeat(b"")
-        )
-        digests = [
-            hashlib.blake2b(each + salt, digest_size=16).digest() if each else None
-            for each, salt in zip(forms, salts, strict=False)
-        ]
+        digests = digests_of(texts, keys := distinct_matrix(batch, distinct), settings.normaliser)
         columns = {"row": numbers, "rank": numbers, "id": ids, "text": texts, "hash": hash_texts(normal)}
-        columns |= {"grp": group_keys(batch, group_by), "digest": pa.array(digests, pa.binary())}
+        columns |= {"grp": keys_of(batch, group_by), "digest": digests}
         if keys is not None:
             columns["keys"] = packed(keys)
         if vectors and vector:
-            has_text = np.flatnonzero(list(map(bool, forms)))
+            has_text = np.flatnonzero(digests.is_valid())
             matrix = np.zeros((len(batch), vectors[1].metric.width), np.float16)
             own = values_of(batch, vector).take(has_text), fields.ids(batch, numbers).take(has_text)
             matrix[has_text] = stored_vectors(*own, vectors[1], vector)

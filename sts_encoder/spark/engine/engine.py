@@ -16,10 +16,11 @@ from sts_encoder.pipeline.engine import Matched, Output, Sum, Summariser, Writte
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextArray
 from sts_encoder.pipeline.verify import Checker
-from sts_encoder.spark.engine.collapse import TEXTS, collapse, encode
+from sts_encoder.spark.engine.collapse import TEXTS, Distinct, collapse, encode, read_units
+from sts_encoder.spark.engine.decisions import Decided, decide_units
 from sts_encoder.spark.engine.join import RANKED, cross_join, self_join
 from sts_encoder.spark.engine.linkage import link_components
-from sts_encoder.spark.engine.outputs import Documents, Linked, write_tables
+from sts_encoder.spark.engine.outputs import Documents, write_tables
 from sts_encoder.spark.engine.texts import MATCHES, SparkPairs, SparkTexts, distinct_keys
 from sts_encoder.spark.io.corpus import Fields, Rows
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, unpacked, unsigned, values
@@ -49,9 +50,16 @@ class SparkEngine:
     def _read(self, is_reference: bool) -> SparkTexts:
         settings = self.context.settings.for_reference() if is_reference else self.context.settings
         own = (self.vector_column, self.context.model) if self.vector_column else None
-        distinct = collapse(*self.sides[is_reference], settings, own, is_reference, self.work)
+        rows, fields = self.sides[is_reference]
+        units = read_units(rows, fields, settings, own, is_reference, self.work)
+        return self.encoded(collapse(units, fields, self.work), is_reference)
+
+    def encoded(self, distinct: Distinct, is_reference: bool, stored: int = 0) -> SparkTexts:
+        """If the mode needs vectors. See `encode`."""
         if self.context.proposer.needs_vectors:
-            table = encode(distinct, self._shipped(), None if is_reference else self.embeddings, self.work)
+            table = encode(
+                distinct, self._shipped(), None if is_reference else self.embeddings, stored, self.work
+            )
         else:
             table = self.work.save("collapse", distinct.texts(), TEXTS)
         return SparkTexts(table, distinct, is_reference, self.work)
@@ -118,14 +126,17 @@ class SparkEngine:
         verified = whole.each(partial(_verify, self._shipped(), candidates.base.is_reference))
         return replace(candidates, table=self.work.save("verify", verified, MATCHES))
 
-    def link(self, matched: Matched) -> Linked:
+    def link(self, matched: Matched) -> Decided:
         assert isinstance(matched.texts, SparkTexts)
-        has_spare = matched.kept is not None and matched.among is not None
-        return Linked(link_components(matched, self._shipped(), self.work), matched.texts.distinct, has_spare)
+        links = link_components(matched, self._shipped(), self.work)
+        own, theirs = (self.sides[side][1].id_type for side in (0, -1))
+        decisions = decide_units(links, matched.texts.distinct, self._shipped(), self.work)
+        types = dict.fromkeys(("id", "kept_id", "via_id"), (own, own)) | {"reference_id": (theirs, theirs)}
+        return Decided(decisions, links, types, matched.kept is not None and matched.among is not None)
 
-    def write(self, linked: Linked, output: Output, summariser: Summariser[Sum]) -> Written[Sum]:
+    def write(self, linked: Decided, output: Output, summariser: Summariser[Sum]) -> Written[Sum]:
         return write_tables(
-            linked, self.sides, self.documents, self._shipped(), output, summariser, self.work
+            linked, self.sides[0], self.documents, self._shipped(), output, summariser, self.work, {}
         )
 
     def _shipped(self) -> Shipped[Context]:

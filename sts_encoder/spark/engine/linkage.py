@@ -61,7 +61,9 @@ def link_components(matched: Matched, shipped: Shipped[Context], work: Work) -> 
     per_task = _PAIRS_TO_JUDGE_PER_TASK if context.verifier.defers else work.sizing.pairs_per_task
     load = max(pairs / per_task, min(count / texts.count, 1) * size / work.sizing.bytes_per_task)
     width = 1 if load <= 1 else math.ceil(2 * load)  # Components are dealt out by hash, so aim at half.
-    blocks = _dealt_out(members, among, crowded, width, work) if width > 1 else None
+    # The texts that join one of a state's clusters must agree with each other too.
+    joining = leaks if context.settings.distinct and not context.has_reference else None
+    blocks = _dealt_out(members, among, crowded, joining, width, work) if width > 1 else None
     members = [blocks.scan(_MEMBERS)] if blocks else members
 
     def placed(rows: Plan, names: str) -> Plan:
@@ -115,7 +117,12 @@ def _nodes(table: Table, names: str) -> Plan:
 
 
 def _dealt_out(
-    members: list[Plan], among: SparkPairs | None, crowded: SparkTexts | None, width: int, work: Work
+    members: list[Plan],
+    among: SparkPairs | None,
+    crowded: SparkTexts | None,
+    joining: SparkPairs | None,
+    width: int,
+    work: Work,
 ) -> Table:
     """`_MEMBERS`, such that a component shares a block."""
     involved = stacked(members, "a").distinct().withColumnRenamed("a", "node")
@@ -124,6 +131,8 @@ def _dealt_out(
         graph, hub = among.frame().select("a", "b"), "~shiftrightunsigned(key, 1)"
         if crowded:
             graph = graph.union(crowded.table.select("node key").selectExpr("node", hub))
+        if joining:
+            graph = graph.union(joining.frame().selectExpr("a", "~b"))
         involved = involved.join(label_components(graph, work), "node", "left")
     block = f"int(pmod(xxhash64({'coalesce(label, node)' if among else 'node'}), {width})) AS block"
     return work.save("cluster", involved.selectExpr("node AS a", block), _MEMBERS)

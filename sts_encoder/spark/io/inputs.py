@@ -134,6 +134,11 @@ class FileRows:
     def num_rows(self) -> int:
         return self.source.num_rows
 
+    def with_keys(self, keys: Sequence[str], unless_all: Sequence[str]) -> Self:
+        """As `Source.with_keys`."""
+        source = self.source.with_keys(keys, unless_all)
+        return replace(self, source=source, splits=replace(self.splits, schema=source.written_schema))
+
     def scan(self, columns: Sequence[str]) -> Plan:
         splits, tasks = self.splits, numbered_tasks(self.work.session, len(self.splits.parts))
         return tasks.map(lambda numbers: (each for split in numbers for each in splits.read(split, columns)))

@@ -14,10 +14,10 @@ Columns: TypeAlias = Mapping[str, Any] | Batch
 
 # `row` is a unit's number in the input, and `rank` its place in keep order. A distinct text, a `node`, goes
 # by the rank of its first copy, and `a`, `b` and `keeper` are nodes. All these are longs, as is any column
-# that is not listed.
+# that is not listed. NAME_b has the type of NAME.
 _TYPES = {
-    pa.binary(): "id kept_id via_id reference_id document value digest keys keys_b vector vector_b content",
-    pa.string(): "text text_b match_text model_fingerprint",
+    pa.binary(): "id kept_id via_id reference_id document value digest keys vector content old_id",
+    pa.string(): "text given_text old_text match_text model_fingerprint",
     pa.float32(): "score strength",
     pa.int32(): "block format_version",
     pa.list_(pa.float32()): "embedding",
@@ -28,7 +28,7 @@ _TYPE_OF = {name: kind for kind, names in _TYPES.items() for name in names.split
 def schema_of(names: str | pa.Schema) -> pa.Schema:
     if isinstance(names, pa.Schema):
         return names
-    return pa.schema([(name, _TYPE_OF.get(name, pa.int64())) for name in names.split()])
+    return pa.schema([(name, _TYPE_OF.get(name.removesuffix("_b"), pa.int64())) for name in names.split()])
 
 
 def conformed(columns: Columns, schema: pa.Schema) -> pa.Table:

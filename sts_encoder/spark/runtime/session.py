@@ -80,7 +80,7 @@ def spark_failures() -> Iterator[None]:
         if refusal := re.search(r"^\s*sts_encoder\.errors\.InputError: (.*)", trace, re.MULTILINE):
             raise InputError(refusal[1]) from None
         python_trace = trace.partition("Traceback (most recent call last)")[2].partition("\tat ")[0]
-        if causes := re.findall(r"^[\w.]+(?:Error|Exception)\b.*", python_trace, re.MULTILINE):
+        if causes := re.findall(r"^(?:\w+\.)*[A-Z]\w*(?::.*)?$", python_trace, re.MULTILINE):
             raise SparkError(f"a Spark task failed: {causes[-1][:300]}") from error
         raise SparkError(f"Spark failed: {cause_of(error)}") from error
 

@@ -1,7 +1,7 @@
 """Regroups rows by block. They cross the JVM as plain bytes, which cost it far less than rows do."""
 
 import math
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from io import BufferedReader, RawIOBase
 from typing import Any, NamedTuple
@@ -9,15 +9,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 from pyspark.sql import DataFrame
+from pyspark.sql import functions as F
 
 from sts_encoder.native import string_buffers
 from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, runs, stacked, task_number
-from sts_encoder.spark.runtime.columns import Batch, Columns, conformed, scattered, schema_of, values
+from sts_encoder.spark.runtime.columns import Batch, Columns, array, conformed, scattered, schema_of, values
+from sts_encoder.text.normalise import hash_texts
 
 _PIECES = "block kind place content"
 _PIECE_BYTES = 6000  # Spark 3 sends Python 10,000 rows at once, whatever their size
 _SORTED_BYTES = 16 << 20
 _PLACE_BITS = 36
+_KEYS_BY_WIDTH: dict[int, str] = {}
 
 Kinds = Iterator[tuple[int, Iterator[Any]]]
 """What a block has of each side, in the order of the sides' numbers."""
@@ -32,7 +35,12 @@ class Side(NamedTuple):
 
 
 def by_hash(name: str, width: int) -> Callable[[Batch], np.ndarray]:
-    return lambda rows: (scattered(values(rows, name)) * width).astype(np.int32)
+    def blocks(rows: Batch) -> np.ndarray:
+        keys = array(rows, name)
+        numbers = hash_texts(keys.view(pa.large_string())) if keys.type == pa.large_binary() else keys
+        return (scattered(np.asarray(numbers)) * width).astype(np.int32)
+
+    return blocks
 
 
 def by_range(name: str, starts: np.ndarray) -> Callable[[Batch], np.ndarray]:
@@ -63,6 +71,17 @@ def shuffled(sides: Mapping[int, Side], width: int, *, with_all: bool = False) -
 
     plans = [side.plan.map(partial(send, kind, side.blocks)) for kind, side in sides.items()]
     return _regrouped(plans, width, with_all, read)
+
+
+def in_blocks(sides: Sequence[Side], width: int) -> Plan:
+    """Gives the number of each block that has rows, and all that it has of each side as one table."""
+    empty = [schema_of(side.names).empty_table() for side in sides]
+
+    def whole(block: tuple[int, Kinds]) -> tuple[int, list[pa.Table]]:
+        found = {kind: next(in_tables(batches)) for kind, batches in block[1]}
+        return block[0], [found.get(kind, each) for kind, each in enumerate(empty)]
+
+    return shuffled(dict(enumerate(sides)), width).each(whole)
 
 
 def shuffled_records(plans: Iterable[Plan], dtype: np.dtype, width: int, size: float = math.inf) -> Plan:
@@ -110,11 +129,16 @@ def _regrouped(
 
 
 def _by_block(frame: DataFrame, width: int) -> DataFrame:
+    """Block n becomes partition n."""
     if width == 1:
         return frame.repartition(1)
     if hasattr(type(frame), "repartitionById"):
         return frame.repartitionById(width, "block")
-    return frame.repartition(2 * width, "block")  # by hash, so twice as many make fewer blocks meet
+    if width not in _KEYS_BY_WIDTH:
+        # Before 4.1, Spark partitions by hash alone. It tells us a number that hashes to each partition.
+        numbers = frame.sparkSession.range(64 * width).groupBy(F.expr(f"pmod(hash(id), {width})")).min()
+        _KEYS_BY_WIDTH[width] = ", ".join(f"{row[-1]}L" for row in sorted(numbers.collect()))
+    return frame.repartition(width, F.expr(f"array({_KEYS_BY_WIDTH[width]})[block]"))
 
 
 def _contents(pieces: Iterable[Batch]) -> Iterator[np.ndarray]:

@@ -78,6 +78,17 @@ class Table:
     def read(self, names: str) -> pa.Table:
         return next(in_tables(self.batches(names)), schema_of(names).empty_table())
 
+    def followed_by(self, other: "Table") -> "Table":
+        """For reading the columns that both have. They lie in one work folder, which tasks can open."""
+        parts = {
+            f"{each.place.name}/{name}": size for each in (self, other) for name, size in each.parts.items()
+        }
+        names = [name for name in self.schema.names if name in other.schema.names]
+        rows, text_bytes = self.rows + other.rows, self.text_bytes + other.text_bytes
+        return Table(
+            self.session, self.place.sibling(""), schema_of(" ".join(names)), rows, text_bytes, parts, []
+        )
+
     def joined(
         self, names: str, marks: Sequence[Plan], columns: str, on: str, *, keep_all: bool = False
     ) -> Plan:

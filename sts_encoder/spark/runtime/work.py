@@ -161,7 +161,7 @@ def _described(place: Location, parts: Sequence[_Part]) -> dict[str, Any]:
         "rows": sum(part.rows for part in parts),
         "text_bytes": sum(part.text_bytes for part in parts),
         "parts": parts_of(place),
-        "starts": bounds[::2] if is_ordered else [],
+        "starts": bounds[::2] if is_ordered and not is_hadoop(place) else [],
     }
 
 
