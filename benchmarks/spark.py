@@ -94,8 +94,25 @@ def _edit(text: str, random: np.random.Generator) -> str:
 
 
 def measure(corpus: Path, master: str, scratch: Path) -> Measured:
-    events, output = scratch / "events", scratch / "spark"
-    events.mkdir()
+    seconds, usage = _submit(corpus, master, scratch)
+    run = json.loads((scratch / "spark" / "run.json").read_text())
+    found = _found(corpus, scratch / "spark", run["threshold"])
+    return Measured(run, seconds, _shuffled_bytes(scratch / "events"), *usage, found)
+
+
+def nights(data: Path, rows: int, master: str, scratch: Path) -> list[list[str]]:
+    """A state's first night, and then one that adds a hundredth."""
+    real = pq.read_table(harness.text_corpus(data))["text"].cast(pa.large_string()).combine_chunks()
+    added, lines = rows // 100, []
+    pq.write_table(_part(real, rows, added, round((rows + added) / (1 - PLANTED_SHARE))), scratch / "added")
+    for name, corpus in [("first night", planted_corpus(data, rows)), ("1% more", scratch / "added")]:
+        seconds, (peaks, _) = _submit(corpus, master, scratch, "--state", str(scratch / "state"))
+        lines.append([f"{rows:,} rows, {name}", f"{seconds:.0f}", harness.gigabytes(peaks[DRIVER])])
+    return lines
+
+
+def _submit(corpus: Path, master: str, scratch: Path, *flags: str) -> tuple[float, tuple[Counter, Counter]]:
+    (events := scratch / "events").mkdir(exist_ok=True)
     settings = [
         f"spark.eventLog.dir={events}",
         "spark.eventLog.enabled=true",
@@ -103,10 +120,10 @@ def measure(corpus: Path, master: str, scratch: Path) -> Measured:
     ]
     settings += ["spark.driver.maxResultSize=32m", "spark.ui.enabled=false", "spark.driver.host=127.0.0.1"]
     command = [*harness.STS, "submit", "dedup", "--master", master, *(f"--conf={each}" for each in settings)]
+    command += ["--", "--input", str(corpus), "--output", str(scratch / "spark"), "--overwrite", *flags]
     start = time.perf_counter()
-    usage = _watch([*command, "--", "--input", str(corpus), "--output", str(output)], scratch / "log")
-    seconds, run = time.perf_counter() - start, json.loads((output / "run.json").read_text())
-    return Measured(run, seconds, _shuffled_bytes(events), *usage, _found(corpus, output, run["threshold"]))
+    usage = _watch(command, scratch / "log")
+    return time.perf_counter() - start, usage
 
 
 def _watch(command: Sequence[str], log: Path) -> tuple[Counter[str], Counter[str]]:
@@ -214,9 +231,16 @@ def main() -> None:
     parser.add_argument(
         "--cores", type=int, default=2, help="of the one executor, which shares the driver's JVM"
     )
+    parser.add_argument("--state", action="store_true", help="measure two nights in place of a plain run")
     arguments = parser.parse_args()
     results, sizes = {}, sorted(arguments.rows)
     print(harness.hardware(), end="\n\n")
+    if arguments.state:
+        lines = []
+        for rows in sizes:
+            with tempfile.TemporaryDirectory() as scratch:
+                lines += nights(arguments.data, rows, f"local[{arguments.cores}]", Path(scratch))
+        return print(harness.markdown_table(["", "seconds", "peak memory of the Python driver"], lines))
     for rows in sizes:
         corpus, scratch = planted_corpus(arguments.data, rows), Path(tempfile.mkdtemp())
         try:

@@ -89,7 +89,10 @@ def test_own_vectors_get_cells_and_outlast_their_keeper(night):
     rows = table({2**40 + row: f"text {row}" for row in range(len(vectors))}, vector=list(vectors))
     first = night(rows, vector_column="vector", guard=False, threshold=0.9999)
     assert first.summary["state"]["retrained"] and first.removed.num_rows == 1
-    assert changes_of(night(rows[1:], snapshot=True))[1][2:] == (2**40 + 1, "keeper_forgotten")
+    again = rows[2:60].set_column(0, "id", pa.array(range(58)))
+    again = again.set_column(1, "text", pa.array([f"again {row}" for row in range(58)]))
+    second = night(pa.concat_tables([rows[1:], again]), snapshot=True)
+    assert second.removed.num_rows == 58 and changes_of(second)[1][2:] == (2**40 + 1, "keeper_forgotten")
 
 
 def test_ids_of_another_kind_are_refused_and_a_narrower_kind_is_widened(night, tmp_path):

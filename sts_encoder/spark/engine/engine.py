@@ -100,7 +100,15 @@ class SparkEngine:
         # Each sampled text of a crowd has to be verified with all its nearest.
         sampled = crowds.sample_size(queries.count) if among else None
         pairs, chosen = cross_join(
-            queries.table, base.table, key, threshold, depth + among, None if exact else truth, sampled, work
+            queries.table,
+            base.table,
+            key,
+            threshold,
+            depth + among,
+            None if exact else truth,
+            sampled,
+            base.cells,
+            work,
         )
         if among:
             place = F.expr("bigint(row_number() OVER (PARTITION BY a ORDER BY place) - 1)")

@@ -133,18 +133,25 @@ def cross_join(
     k: int,
     truth: Callable[[Table], nb.Pairs] | None,
     sampled: int | None,
+    cells: nb.Cells | None,
     work: Work,
 ) -> tuple[DataFrame, nb.Plan | None]:
-    """Each query's `k` best texts of `base`. Without a `truth`, which picks the pairs that count, exactly."""
+    """Each query's `k` best texts of `base`. Without a `truth`, which picks the pairs that count, exactly.
+
+    `cells` are any that `base` has already.
+    """
     if queries.rows <= (0 if truth else nb.SMALL_PARTITION):
         return exact_nearest(queries.read(f"hash {key} vector node"), base, key, threshold, k), None
-    routing, sample = _prepare(queries, base, key, truth is None, sampled, work)
+    are_few = 4 * queries.rows <= min(base.rows, work.sizing.rows_per_task)
+    # A shuffle needs to know how full each cell is, which training tells.
+    routing, sample = _prepare(queries, base, key, truth is None, sampled, work, cells if are_few else None)
     shipped, plan = ship(work.session, routing), None
     if truth is not None:
         needed = truth(work.save("recall", exact_nearest(sample, base, key, threshold, k), RANKED))
         tallied = partial(_tallied_pairs, sample, base, key, needed, shipped, mutual=False)
         chosen = work.remember("recall", lambda _: asdict(nb.choose_cross_plan(tallied())))
         plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
+    probes = plan.probes if plan else 0
 
     def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
         for queries in visitors:
@@ -152,12 +159,23 @@ def cross_join(
             buckets.improve(best, queries["vector"], *_visits(queries))
             yield _named(best.pairs(), queries["node"], homes["node"])
 
+    def in_place(batches: Batches) -> Iterator[Columns]:
+        for table in in_tables(batches, _STREAMED_BYTES):
+            homes, buckets = _housed([shipped.get().records(table, key, probes, visits=False)])
+            yield from search(homes, buckets, iter([visitors.get()]))
+
+    if are_few:
+        # They go to every part of `base`, which stays where it is.
+        visitors = ship(
+            work.session, routing.records(queries.read(f"node {key} vector"), key, probes, visits=True)
+        )
+        return best_of_each(base.scan(f"node {key} vector").map(in_place).to_frame("a b score"), k), plan
     width = work.sizing.width(max(queries.rows, base.rows))
-    send = partial(_sent, key=key, routing=shipped, probes=plan.probes if plan else 0, width=width)
+    send = partial(_sent, key=key, routing=shipped, probes=probes, width=width)
     sent = [send(base, lives=True, visits=False), send(queries, lives=False, visits=True)]
     found = _in_blocks(
         sent,
-        _record_type(sample, plan.probes if plan else 0),
+        _record_type(sample, probes),
         width,
         search,
         _STREAMED_BYTES * 16 // (16 + k),
@@ -185,9 +203,18 @@ def best_of_each(pairs: DataFrame, k: int) -> DataFrame:
 
 
 def _prepare(
-    queries: Table, base: Table, key: str, exact: bool, sampled: int | None, work: Work
+    queries: Table,
+    base: Table,
+    key: str,
+    exact: bool,
+    sampled: int | None,
+    work: Work,
+    cells: nb.Cells | None = None,
 ) -> tuple[Routing, pa.Table]:
-    routing, size = fit_routing(base, key, exact, work), sampled or nb.sample_size(queries.rows, base.rows)
+    routing, size = (
+        fit_routing(base, key, exact, work, cells),
+        sampled or nb.sample_size(queries.rows, base.rows),
+    )
     return routing, sample_of("recall", queries, f"hash {key} vector node", size, work)
 
 

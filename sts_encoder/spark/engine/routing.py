@@ -66,19 +66,23 @@ class Routing:
         highs[order] = shares[order].cumsum()
         return cls(layout, (highs - shares).clip(0), highs)
 
+    def records(self, batch: Batch, key: str, probes: int, *, visits: bool) -> np.ndarray:
+        """Of `record_type`. Without `visits`, a route ends at its home."""
+        keys, nodes, vectors = unsigned(batch, key), values(batch, "node"), unpacked(batch)
+        routes = self.layout.route(vectors, keys, probes if visits else min(probes, 1))
+        records = np.empty(len(keys), record_type(vectors.shape[1], probes))
+        records["node"], records["key"], records["vector"], records["route"] = nodes, keys, vectors, -1
+        records["route"][:, : routes.shape[1]] = routes
+        return records
+
     def send(
         self, batch: Batch, key: str, probes: int, width: int, *, lives: bool, visits: bool
     ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
         """Records, their blocks, and whether they are visitors there or live there."""
-        keys, nodes, vectors = unsigned(batch, key), values(batch, "node"), unpacked(batch)
-        routes = self.layout.route(vectors, keys, probes if visits else min(probes, 1))
+        records = self.records(batch, key, probes, visits=visits)
+        keys, nodes, routes = records["key"].copy(), records["node"], records["route"]
         lows, highs = (self.lows * width, self.highs * width) if probes else (np.zeros(1), np.full(1, width))
-        large, records = (
-            np.flatnonzero(np.isin(keys, self.layout.large_keys)),
-            np.empty(len(keys), record_type(vectors.shape[1], probes)),
-        )
-        records["node"], records["key"], records["vector"], records["route"] = nodes, keys, vectors, -1
-        records["route"][:, : routes.shape[1]] = routes
+        large = np.flatnonzero(np.isin(keys, self.layout.large_keys))
 
         def spans(cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
             firsts = np.minimum(lows[cells].astype(np.int64), width - 1)
@@ -107,8 +111,8 @@ def _alike_together(points: np.ndarray, members: np.ndarray) -> np.ndarray:
     return np.concatenate([_alike_together(points, half) for half in np.array_split(ordered, 2)])
 
 
-def fit_routing(texts: Table, key: str, exact: bool, work: Work) -> Routing:
-    """Finds the large keys and trains cells for them, as `Layout.fit` does."""
+def fit_routing(texts: Table, key: str, exact: bool, work: Work, cells: Cells | None = None) -> Routing:
+    """Finds the large keys and trains cells for them, unless it is given some, as `Layout.fit` does."""
 
     def count_keys(_: object) -> list[list[int]]:
         keys = SparkStream(
@@ -127,6 +131,8 @@ def fit_routing(texts: Table, key: str, exact: bool, work: Work) -> Routing:
     )
     if exact or not rows:
         return Routing.of(Layout(None, large_keys), np.zeros(1))
+    if cells is not None:
+        return Routing.of(Layout(cells, large_keys), np.zeros(len(cells)))
     subregions, names = subregion_count(rows), f"hash {key} vector"
     size = min(subregions * SAMPLES_PER_CELL or rows, training_size(rows))
 

@@ -13,7 +13,7 @@ from pyspark.sql import functions as F
 
 from sts_encoder.match.proposer import TextBatch
 from sts_encoder.match.verifier import PENDING, Matches
-from sts_encoder.neighbours import Pairs
+from sts_encoder.neighbours import Cells, Pairs
 from sts_encoder.pipeline.text_set import TextSet
 from sts_encoder.pipeline.texts import TextStore
 from sts_encoder.spark.engine.collapse import TEXTS, Distinct
@@ -60,12 +60,13 @@ class SparkPairs:
 
 @dataclass(frozen=True)
 class SparkTexts:
-    """Some of the distinct texts of the input or of the reference."""
+    """Some of the distinct texts of the input. Or, if it `is_reference`, of a reference or a state."""
 
     table: Table
     distinct: Distinct
     is_reference: bool
     work: Work
+    cells: Cells | None = None  # a state's
 
     @property
     def count(self) -> int:

@@ -58,9 +58,9 @@ def group_keys_of(logs: Logs, work: Work) -> GroupKeys:
 
 
 def take_in(units: Table, logs: Logs, manifest: Manifest, forgets: bool, work: Work) -> Table:
-    """The `ROWS`. If the night `forgets`, so it does the stored rows that the input lacks."""
+    """The `ROWS`. With `forgets`, the stored rows that the input lacks are forgotten."""
     arrivals, first, starts = _with_serials(units, logs, work), manifest.serials, np.array(units.starts)
-    # Stored rows go to blocks by their serials. New ones follow in keep order, then blank ones in input order.
+    # Stored rows go to blocks by serial. New ones follow in keep order, then blank ones in input order.
     old = work.sizing.width(logs.rows.rows, logs.rows.size) if logs.rows.rows else 0
     step, count, total = -(-first // max(old, 1)) or 1, old + 2 * len(starts), units.rows
 

@@ -79,7 +79,7 @@ class SparkNight(SparkEngine):
         units = pending.pending_units(self._rows, self._copies, normaliser, work)
         texts = self.encoded(collapse(units, fields, work), False, state.manifest.serials)
         has_kept = texts.count and self._kept.rows
-        return texts, SparkTexts(self._kept, texts.distinct, True, work) if has_kept else None
+        return texts, SparkTexts(self._kept, texts.distinct, True, work, state.cells) if has_kept else None
 
     def link(self, matched: Matched) -> Decided:
         texts = matched.texts
