@@ -1,9 +1,11 @@
 """The package as people install and import it."""
 
+import os
 import platform
 import re
 import subprocess
 import sys
+import zipfile
 from pathlib import Path
 
 import pytest
@@ -43,3 +45,17 @@ def test_auditwheel_agrees_with_the_wheels_manylinux_tag(wheel):
     needed = re.search(r'platform\s+tag:\s+"manylinux_2_(\d+)_', report)[1]
     (claimed,) = re.findall(r"-py3-none-manylinux_2_(\d+)_", wheel.name)
     assert int(needed) <= int(claimed)
+
+
+def test_the_wheel_runs_the_main_job_without_the_checkout_or_a_compiler(wheel, tmp_path):
+    zipfile.ZipFile(wheel).extractall(tmp_path / "site")
+    env = os.environ | {
+        "PYTHONPATH": str(tmp_path / "site"),
+        "CC": "false",
+        "STS_CACHE": str(tmp_path / "cache"),
+    }
+    code = "import sts_encoder.cli as cli; print(cli.__file__); cli.main()"
+    output = python("-c", code, "dedup", "--input", ROOT / "examples" / "support.csv", cwd=tmp_path, env=env)
+    assert output.startswith(str(tmp_path / "site"))
+    assert (tmp_path / "support-dedup" / "run.json").is_file()
+    assert (tmp_path / "site" / "sts_encoder" / "_bundled" / "jobs" / "embed.py").is_file()

@@ -1,4 +1,4 @@
-"""One run on whichever Spark this Python has: python end_to_end.py FOLDER classic|connect"""
+"""One run on whichever Spark this Python has: python end_to_end.py FOLDER [connect] [state]"""
 
 import sys
 from pathlib import Path
@@ -11,9 +11,9 @@ sys.path.insert(0, str(Path(__file__).parents[2]))
 import sts_encoder
 from sts_encoder.spark import dedup, embed
 
-folder, kind = Path(sys.argv[1]), sys.argv[2]
+folder, kinds = Path(sys.argv[1]), sys.argv[2:]
 builder = SparkSession.builder.config("spark.sql.shuffle.partitions", "4").config("spark.ui.enabled", "false")
-if kind == "connect":
+if "connect" in kinds:
     builder = builder.config("spark.sql.codegen.wholeStage", "false").config(
         "spark.sql.codegen.factoryMode", "NO_CODEGEN"
     )
@@ -38,6 +38,13 @@ local = sts_encoder.dedup(
 assert [row.asDict() for row in ours.clusters.orderBy("id").collect()] == local.clusters.to_pylist()
 assert ours.kept.orderBy("id").collect() == [rows[number] for number in local.kept["id"].to_pylist()]
 assert ours.pairs.count() == local.pairs.num_rows > 0
+if "state" in kinds:
+    sts_encoder.dedup({"id": [0, 99], "text": texts[:2]}, state=folder / "state", match="identical")
+    night = dedup(
+        frame.where("id > 0"), folder / "night", state=folder / "state", snapshot=True, max_forget=1
+    )
+    assert sorted(row.id for row in night.changes.collect()) == [0, 99]
+    assert sorted(row.kept_id for row in night.removed.collect()) == [1, 2, 3, 4]
 dimensions = len(embed(frame).first().embedding)
 
 

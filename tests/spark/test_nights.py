@@ -60,7 +60,7 @@ def test_a_snapshot_with_edits_and_labels_after_a_run_that_was_cut_short(night, 
     monkeypatch.setattr("sts_encoder.state.log.PART_BYTES", 8000)
     random = np.random.default_rng(0)
     texts = {key: random_text(random) for key in random.permutation(200).tolist()}
-    texts |= {300: "a secret", 301: sentence(8), 303: sentence(9)}
+    texts |= {300: "a secret", 302: sentence(8), 304: sentence(9)}
     night(shops(texts), 0, model=MODEL, group_by="shop", distinct="brand", keep="longest", exact=True)
     with monkeypatch.context() as patch:
         patch.setattr("sts_encoder.state.night.note_delivery", lambda *_: None)
@@ -71,7 +71,7 @@ def test_a_snapshot_with_edits_and_labels_after_a_run_that_was_cut_short(night, 
     verdicts = pa.table({"a": [sentence(8)], "b": [sentence(9)], "score": [1]})
     rows = shops(later)
     result = night(
-        rows.set_column(2, "shop", rows["shop"].cast(pa.float64())), 6, snapshot=True, verdicts=verdicts
+        rows.set_column(2, "shop", rows["shop"].cast(pa.float64())), 40, snapshot=True, verdicts=verdicts
     )
     assert set(result.changes["cause"].to_pylist()) == {
         "forgotten",

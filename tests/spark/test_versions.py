@@ -1,12 +1,15 @@
-"""One whole run on the oldest Spark, and one through Connect on the next. Variables name their Pythons."""
+"""Whole runs on Spark Connect, and on each older Spark whose Python a variable names."""
 
 import os
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
 from tests.conftest import ROOT
+
+END_TO_END = Path(__file__).with_name("end_to_end.py")
 
 
 def run(python, environment, *arguments):
@@ -21,13 +24,16 @@ def older(version):
     return os.environ.get(variable) or pytest.skip(f"{variable} names no Python with pyspark {version}")
 
 
-@pytest.mark.parametrize(("version", "kind"), [("3.5", "classic"), ("4.0", "connect")])
-def test_an_older_spark(spark_environment, tmp_path, version, kind):
-    environment = dict(spark_environment)
-    if kind == "connect":
-        del environment["PYSPARK_SUBMIT_ARGS"]
-    printed = run(older(version), environment, Path(__file__).with_name("end_to_end.py"), tmp_path, kind)
+@pytest.mark.parametrize(("version", "more"), [("3.5", ["state"]), ("4.0", [])])
+def test_an_older_spark(spark_environment, tmp_path, version, more):
+    printed = run(older(version), spark_environment, END_TO_END, tmp_path, *more)
     assert f"the same rows on Spark {version}." in printed
+
+
+def test_spark_connect(spark_environment, tmp_path):
+    pytest.importorskip("grpc")
+    environment = {name: value for name, value in spark_environment.items() if name != "PYSPARK_SUBMIT_ARGS"}
+    assert "the same rows" in run(sys.executable, environment, END_TO_END, tmp_path, "connect")
 
 
 def test_sts_submit_on_spark_3(spark_environment, tmp_path):
