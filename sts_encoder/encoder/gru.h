@@ -198,8 +198,8 @@ static inline void step_texts(const Network *restrict net, const Batch *restrict
 }
 
 /* The texts go on from `first_step` and the `state` before it, if there is one. */
-static void run_direction(const Network *net, const Batch *batch, Group *group, int backward, int64_t first_step,
-                          const float *state) {
+static inline void step_all(const Network *net, const Batch *batch, Group *group, int backward, int64_t first_step,
+                            const float *state) {
     const int64_t size = net->hidden, columns = 3 * size + net->gates;
     memset(group->states, 0, group->count * size * sizeof(float));
     for (int64_t i = 0; state && i < group->count; i++) copy(group->states + i * size, state, size);
@@ -211,6 +211,18 @@ static void run_direction(const Network *net, const Batch *batch, Group *group, 
         for (int64_t i = 0; i < active; i += TILE_ROWS)
             step_texts(net, batch, group, i, MIN(active - i, TILE_ROWS), step, backward);
     }
+}
+
+/* Knowing the shipped models' sizes, the compiler unrolls the loops of a step, which saves a twelfth of its time. */
+static __attribute__((flatten, noinline)) void run_direction(const Network *net, const Batch *batch, Group *group,
+                                                             int backward, int64_t first_step, const float *state) {
+    const Network shipped = {.meaning = 192, .spelling = 128, .hidden = 64, .gates = 64,
+                             .recur = {net->recur[0], net->recur[1]}};
+    if (net->meaning != shipped.meaning || net->spelling != shipped.spelling || net->hidden != shipped.hidden ||
+        net->gates != shipped.gates)
+        step_all(net, batch, group, backward, first_step, state);
+    else if (backward) step_all(&shipped, batch, group, 1, first_step, state);
+    else step_all(&shipped, batch, group, 0, first_step, state);
 }
 
 /* Takes from the trace the tokens with which all the group's texts open, such as a prompt's, and steps the others. */

@@ -120,6 +120,6 @@ static inline __attribute__((always_inline)) void linear_fetching(Fixed in, int6
 #undef TILES
 }
 
-static void linear(Fixed in, int64_t rows, int64_t depth, const void *layer, float *out, int64_t columns) {
+static __attribute__((noinline)) void linear(Fixed in, int64_t rows, int64_t depth, const void *layer, float *out, int64_t columns) {
     linear_fetching(in, rows, depth, layer, out, columns, 0, NULL);
 }

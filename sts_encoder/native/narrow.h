@@ -96,8 +96,10 @@ static inline int did_narrow(const Narrow *narrow, Fixed in, int64_t rows, int64
 
 /* The columns from `first_column` on, of rows with one step. `in` and `out` have room for TILE_ROWS rows, all of
    which may be written. */
-static inline void narrow_linear(const Narrow *narrow, Fixed in, int64_t rows, int64_t first_column, float *out,
-                                 Ahead *ahead) {
-    if (!did_narrow(narrow, in, rows, first_column, out, ahead))
-        linear_fetching(in, rows, narrow->depth, narrow->layer, out, narrow->columns, first_column, ahead);
+static __attribute__((noinline)) void narrow_linear(const Narrow *narrow, Fixed in, int64_t rows, int64_t first_column,
+                                                    float *out, Ahead *ahead) {
+    if (did_narrow(narrow, in, rows, first_column, out, ahead)) return;
+    if (narrow->depth == NARROW_DEPTH && narrow->columns == 4 * NARROW_DEPTH) /* constants make it faster */
+        linear_fetching(in, rows, NARROW_DEPTH, narrow->layer, out, 4 * NARROW_DEPTH, first_column, ahead);
+    else linear_fetching(in, rows, narrow->depth, narrow->layer, out, narrow->columns, first_column, ahead);
 }

@@ -170,6 +170,13 @@ static inline vec vec_tanh(vec x) {
     vec s = x * x;
     return x * ((s + 105) * s + 945) / ((s * 15 + 420) * s + 945);
 }
+
+/* tanh(x / 2) / 2 + 1 / 2. Powers of two go into the constants without changing a bit. */
+static inline vec vec_sigmoid(vec x) {
+    x = vec_min(vec_max(x, splat(-2 * 3.64f)), splat(2 * 3.64f));
+    vec s = x * x;
+    return x * ((s + 4 * 105) * s + 16 * 945) / ((s * (4 * 15) + 16 * 420) * s + 64 * 945) + 0.5f;
+}
 #else
 /* The error stays under 1e-4. */
 static inline vec vec_tanh(vec x) {
@@ -178,6 +185,6 @@ static inline vec vec_tanh(vec x) {
     vec below = multiply_add(multiply_add(s, splat(28), splat(3150)), s, splat(62370));
     return x * multiply_add(above, s, splat(135135)) / multiply_add(below, s, splat(135135));
 }
-#endif
 
 static inline vec vec_sigmoid(vec x) { return multiply_add(vec_tanh(x * 0.5f), splat(0.5f), splat(0.5f)); }
+#endif
