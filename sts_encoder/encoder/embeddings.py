@@ -52,8 +52,12 @@ def embedding_batch(model: Encoder, ids: pa.Array, texts: pa.Array) -> pa.Record
         .filter(pc.invert(is_blank))
         .dictionary_encode()
     )
-    encode = model.encode if model.is_foreign else model.encode_prepared
-    vectors = encode(distinct.dictionary)[distinct.indices.to_numpy()].astype(np.float32)
+    if model.is_foreign:
+        vectors = model.encode(distinct.dictionary)
+    else:
+        vectors = np.empty((len(distinct.dictionary), model.dimensions), np.float32)
+        model.encode_prepared(distinct.dictionary, vectors)
+    vectors = vectors[distinct.indices.to_numpy()].astype(np.float32, copy=False)
     offsets = np.zeros(len(texts) + 1, np.int32)
     np.cumsum(np.where(is_blank.to_numpy(zero_copy_only=False), 0, model.dimensions), out=offsets[1:])
     columns = [

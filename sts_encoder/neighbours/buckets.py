@@ -199,6 +199,14 @@ def places_among(labels: np.ndarray, names: pa.Array | np.ndarray) -> np.ndarray
     return np.concatenate(list(map_on_threads(find, np.array_split(labels, pieces))))
 
 
+def is_alone(keys: np.ndarray) -> np.ndarray:
+    """Whether no other has the same key. Where most are, sorting tells it far sooner than a hash table."""
+    ordered = np.sort(keys)
+    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
+    shared = repeats[np.append(True, repeats[1:] != repeats[:-1])[: len(repeats)]]
+    return places_among(keys, shared) == len(shared)
+
+
 def sort_by_bucket(rows: np.ndarray, numbers: np.ndarray, count: int) -> tuple[np.ndarray, np.ndarray]:
     """int64 rows in the stable order of their int32 bucket numbers, and where each bucket starts."""
     if len(rows) != len(numbers):

@@ -3,10 +3,13 @@
 import itertools
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
+from functools import partial, reduce
 
 import numpy as np
 
-from sts_encoder.neighbours.buckets import Buckets, Nearest, places_among, sort_by_bucket
+from sts_encoder.machine import map_on_threads
+from sts_encoder.neighbours import spill
+from sts_encoder.neighbours.buckets import Buckets, Nearest, is_alone, sort_by_bucket
 from sts_encoder.neighbours.cells import NEAR_PROBES, Cells
 from sts_encoder.neighbours.layout import Layout, bucket_labels, visits
 from sts_encoder.neighbours.pairs import Pairs
@@ -30,6 +33,7 @@ from sts_encoder.progress import Advance, Progress
 PASS_VISITS = 1 << 22  # bounds memory; each pass reads the vectors once more
 NEAR_PASS_VISITS = 1 << 20  # these passes read only their own buckets
 MOST_NEAR_PASSES = 16  # but each looks through all routes
+_ROUTES_AT_ONCE = 1 << 16
 
 # Given some queries and their nearest rows, with `a` a place among those queries: the pairs that count.
 Truth = Callable[[np.ndarray, Pairs], Pairs]
@@ -62,13 +66,15 @@ def self_join(
     rows = replace(rows, vectors=as_halves(rows.vectors))
     with progress.stage("cells"):
         layout = Layout.brute_force() if exact else Layout.fit(rows)
+
+    def tally(some: np.ndarray) -> np.ndarray:
+        sample, parts = rows.take(some), map(rows.take, spill.windows(rows.vectors))
+        return reduce(np.add, (tally_matches(sample, part, layout, threshold) for part in parts))
+
     with progress.stage("recall"):
-        tally = tally_sample(
-            rows,
-            sample_size(len(rows), len(rows)),
-            lambda some: tally_matches(rows.take(some), rows, layout, threshold),
+        plan = choose_plan(
+            tally_sample(rows, sample_size(len(rows), len(rows)), tally), len(rows), most_pairs
         )
-        plan = choose_plan(tally, len(rows), most_pairs)
         if passes and is_wide(plan) and len(layout.large_keys):
             some = lowest_hashes(rows, sample_size(len(rows), len(rows)))
             near_by = exact_nearest(sample := rows.take(some), rows, threshold, VERIFIED_DEPTH + 1)
@@ -80,7 +86,7 @@ def self_join(
         plan = settle_plan(plan, layout, progress)
     with progress.stage("route"):
         near = layout.route(rows.vectors, rows.keys, min(plan.probes, NEAR_PROBES))
-        near[_is_alone(rows.keys)] = -1
+        near[is_alone(rows.keys)] = -1  # with nobody to meet
     with progress.stage("join", len(rows) * max(plan.probes, 1), "probes") as advance:
         # Buckets in the order of their cells: those that are scanned together share many visitors.
         by_home = np.flatnonzero(near[:, 0] >= 0)
@@ -159,23 +165,23 @@ def settle_plan(plan: Plan, layout: Layout, progress: Progress) -> Plan:
     return plan
 
 
-def _is_alone(keys: np.ndarray) -> np.ndarray:
-    """Most keys are one row's, which has nobody to meet."""
-    ordered = np.sort(keys)
-    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
-    return places_among(keys, shared) == len(shared)
-
-
 def _near_passes(keys: np.ndarray, near: np.ndarray) -> Iterator[Visits]:
     """A pass has all visits to a range of cells, so that each bucket is coded once."""
     passes = min(-(-near.size // NEAR_PASS_VISITS), MOST_NEAR_PASSES)
     sample = np.sort(near[:: passes or 1], axis=None)
     sample = sample[sample >= 0]
     firsts = np.unique([0, *sample[len(sample) * np.arange(1, passes if len(sample) else 0) // passes]])
-    for first, end in itertools.pairwise([*firsts.tolist(), np.iinfo(np.int32).max]):
-        places = np.flatnonzero((near >= first) & (near < end))
-        visitors = places // near.shape[1]
-        yield visitors, bucket_labels(keys[visitors], near.ravel()[places]), near.size // len(firsts)
+
+    def visits_of(first: int, end: int, start: int) -> tuple[np.ndarray, np.ndarray]:
+        some = near[start : start + _ROUTES_AT_ONCE]
+        places = np.flatnonzero((some >= first) & (some < end))
+        visitors = start + places // near.shape[1]
+        return visitors, bucket_labels(keys[visitors], some.ravel()[places])
+
+    for cells in itertools.pairwise([*firsts.tolist(), np.iinfo(np.int32).max]):
+        parts = map_on_threads(partial(visits_of, *cells), range(0, len(near) or 1, _ROUTES_AT_ONCE))
+        visitors, labels = map(np.concatenate, zip(*parts, strict=True))
+        yield visitors, labels, near.size // len(firsts)
 
 
 def _wide_passes(

@@ -212,3 +212,14 @@ int64_t sort_by_bucket(const int64_t *rows, const int32_t *buckets, int64_t coun
     for (int64_t i = 0; i < count; i++) out[next[buckets[i]]++] = rows[i];
     return 0;
 }
+
+int64_t widen_rows(const half *vectors, int64_t count, int64_t dimensions, float *out) {
+    half spare[CHUNK];
+    floats wide[PARTS];
+    for (int64_t from = 0, size = count * dimensions; from < size; from += CHUNK) {
+        const half *some = chunk_of(vectors, from, size, spare);
+        for (int i = 0; i < PARTS; i++) wide[i] = widen(some + FLOATS * i);
+        from + CHUNK <= size ? memcpy(out + from, wide, sizeof wide) : memcpy(out + from, wide, (size - from) * sizeof *out);
+    }
+    return 0;
+}

@@ -45,9 +45,15 @@ def spilled_vectors(folder: Path, rows: int, dimensions: int, window_rows: int) 
 
 
 def window_rows(vectors: np.ndarray) -> int | None:
-    """None unless these vectors are spilled."""
+    """None unless these vectors are spilled, and more than a window."""
     spill = _spill_of(vectors)
-    return None if spill is None else spill.window_rows
+    return None if spill is None or len(vectors) <= spill.window_rows else spill.window_rows
+
+
+def windows(vectors: np.ndarray) -> list[slice]:
+    """At least one. A scan reads each of them in place."""
+    step = window_rows(vectors) or len(vectors) or 1
+    return [slice(start, start + step) for start in range(0, len(vectors) or 1, step)]
 
 
 def release(vectors: np.ndarray) -> None:
@@ -61,6 +67,9 @@ def release(vectors: np.ndarray) -> None:
 def put(vectors: np.ndarray, start: int, rows: np.ndarray) -> None:
     """Sets the rows from `start` on, from any thread. To write a file is quicker than to write its map."""
     target = vectors[start : start + len(rows)]
+    if (vectors.dtype, rows.dtype) == (np.float32, np.float16):
+        _kernel.widen_rows(np.ascontiguousarray(rows), *target.shape, target)  # NumPy takes ten times as long
+        return None
     if (spill := _spill_of(vectors)) is None or sys.platform != "linux":
         target[:] = rows
         return release(target)

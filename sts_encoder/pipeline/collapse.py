@@ -10,17 +10,19 @@ import pyarrow.compute as pc
 
 from sts_encoder.io import Corpus
 from sts_encoder.machine import map_on_threads
+from sts_encoder.neighbours.buckets import is_alone
 from sts_encoder.pipeline.keys import combine_keys, copy_keys, distinct_columns, distinct_matrix, group_keys
 from sts_encoder.pipeline.order import keep_order, keep_values
 from sts_encoder.pipeline.settings import Settings
 from sts_encoder.pipeline.text_set import TextSet
-from sts_encoder.pipeline.texts import TextStore
+from sts_encoder.pipeline.texts import TextStore, spans_of
 from sts_encoder.progress import Advance, Progress
 from sts_encoder.text.exact import are_copies, exact_form, normal_form
 from sts_encoder.text.fields import plain_texts
 from sts_encoder.text.normalise import hash_texts
 
 BLANK = -1
+_COMPARED_BYTES = 1 << 20
 
 GroupKeys = Callable[[pa.Table, Sequence[str]], np.ndarray]
 
@@ -78,9 +80,11 @@ def distinct_texts(
 
 def first_copies(rows: np.ndarray, keys: np.ndarray, texts: TextStore) -> np.ndarray:
     """For each of `rows`, the first of them with the same key and the same exact form."""
-    codes = pa.array(keys[rows]).dictionary_encode().indices.to_numpy()
+    keys, originals = keys[rows], rows.copy()
+    shared = np.flatnonzero(~is_alone(keys))
+    codes = pa.array(keys[shared]).dictionary_encode().indices.to_numpy()
     # Codes are handed out in order, so each first occurs where the running maximum rises.
-    originals = rows[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]]
+    originals[shared] = rows[shared[np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))[codes]]]
     copies = np.flatnonzero(originals != rows)
 
     def collisions(span: slice) -> np.ndarray:
@@ -88,10 +92,10 @@ def first_copies(rows: np.ndarray, keys: np.ndarray, texts: TextStore) -> np.nda
         return places[~are_copies(texts.take(rows[places]), texts.take(originals[places]), texts.normaliser)]
 
     seen: dict[tuple[int, bytes], int] = {}
-    for places in map_on_threads(collisions, texts.spans(rows[copies])):
+    for places in map_on_threads(collisions, spans_of(texts.sizes(rows[copies]), _COMPARED_BYTES)):
         forms = exact_form(texts.take(rows[places]), texts.normaliser).to_pylist()
         for place, text in zip(places, forms, strict=True):
-            originals[place] = seen.setdefault((codes[place], text), rows[place])
+            originals[place] = seen.setdefault((keys[place], text), rows[place])
     return originals
 
 
