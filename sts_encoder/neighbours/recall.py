@@ -20,7 +20,7 @@ MIN_TRUE_PAIRS = 100
 # The sample grows in rounds until it has both: the pairs of one row tend to be found or missed together.
 ENOUGH_TRUE_PAIRS = 500
 ENOUGH_MATCHED_ROWS = 300
-SURE_ROWS, SURE_MATCHED_ROWS = 2048, 64  # are enough, if half of `SURE_PROBES` find every pair
+SURE_ROWS, SURE_MATCHED_ROWS = 2048, 64  # are enough, if half the probes that will be used find every pair
 ROUND_ENDS = (512, 2048, 4096, 6144, 8192)
 SURE_PROBES, LEAST_PROBES = 4, 8
 PROBE_STEPS = (2, 4, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256)  # past the last comes brute force
@@ -100,7 +100,9 @@ def choose_plan(tally: np.ndarray, row_count: int, most_pairs: int = MOST_PAIRS)
     matches = tally.sum(axis=1)
     too_many = matches.sum() * row_count > 2 * max(most_pairs, 4 * row_count) * len(tally)
     limit = THINNED_MATCH_LIMIT if too_many or (matches > MATCH_LIMIT).any() else MATCH_LIMIT
-    return _narrowest(tally[matches <= MATCH_LIMIT], limit, SURE_PROBES if _is_sure(tally) else LEAST_PROBES)
+    return _narrowest(
+        tally[matches <= MATCH_LIMIT], limit, SURE_PROBES if _is_sure(tally, SURE_PROBES) else LEAST_PROBES
+    )
 
 
 def is_wide(plan: Plan) -> bool:
@@ -149,16 +151,16 @@ def until_enough(tallies: Iterable[np.ndarray]) -> np.ndarray:
     for tally in tallies:
         taken.append(tally)
         matches = (whole := np.concatenate(taken)).sum(axis=1)
-        if _is_sure(whole) or (
+        if _is_sure(whole, LEAST_PROBES) or (
             matches.sum() >= ENOUGH_TRUE_PAIRS and np.count_nonzero(matches) >= ENOUGH_MATCHED_ROWS
         ):
             break
     return np.concatenate(taken)
 
 
-def _is_sure(tally: np.ndarray) -> bool:
+def _is_sure(tally: np.ndarray, probes: int) -> bool:
     """Twice the probes miss several times fewer pairs, so this says more than its few pairs seem to."""
-    found = tally[:, : np.searchsorted(PROBE_STEPS, SURE_PROBES // 2, "right")].sum(axis=1)
+    found = tally[:, : np.searchsorted(PROBE_STEPS, probes // 2, "right")].sum(axis=1)
     is_large = len(tally) >= SURE_ROWS and np.count_nonzero(found) >= SURE_MATCHED_ROWS
     return bool(is_large and MIN_TRUE_PAIRS <= tally.sum() == found.sum())
 
