@@ -27,6 +27,18 @@ TORCH_BYTES = 700_000_000  # of memory, with its batches and the libraries aroun
 _WORKER = "sts-worker"
 
 
+def once(make: Callable[..., Result]) -> Callable[..., Result]:
+    """`functools.cache` for what is slow to make. With that alone, all threads that ask meanwhile make it."""
+    cached, lock = functools.cache(make), threading.RLock()
+
+    @functools.wraps(make)
+    def get(*arguments: object) -> Result:
+        with lock:
+            return cached(*arguments)
+
+    return get
+
+
 def thread_count() -> int:
     """`OMP_NUM_THREADS`, which Spark sets to a task's share of the cores, or else the usable cores.
 

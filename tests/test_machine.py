@@ -1,6 +1,8 @@
 import os
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
 import pytest
@@ -35,3 +37,13 @@ def test_a_home_that_cannot_be_written_gets_a_private_cache(monkeypatch, tmp_pat
 def test_no_module_needs_fcntl_to_be_imported():
     script = "import sys; sys.modules['fcntl'] = None; from sts_encoder import api, search, state"
     subprocess.run([sys.executable, "-c", script], cwd=ROOT, check=True)
+
+
+def test_threads_that_ask_at_once_share_one_result():
+    @machine.once
+    def slow():
+        time.sleep(0.05)
+        return object()
+
+    with ThreadPoolExecutor(4) as pool:
+        assert len(set(pool.map(lambda _: slow(), range(4)))) == 1

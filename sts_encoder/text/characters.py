@@ -1,10 +1,10 @@
 """What words.h needs to know of each character, so that all of Unicode takes one path through it."""
 
-import functools
 import unicodedata
 
 import numpy as np
 
+from sts_encoder.machine import once
 from sts_encoder.native import Kernel
 
 _kernel = Kernel("text/exact")
@@ -36,13 +36,14 @@ _PLAIN_MARKS = {
 _PLAIN = {mark: plain for plain, marks in _PLAIN_MARKS.items() for mark in marks}
 
 
-@functools.cache
+@once
 def character_table() -> np.ndarray:
     """A `Character` for each code point below 0x10000."""
     kinds = _kernel.enum("CharacterKind")
     table = np.zeros(0x10000, _CHARACTER)
     table["letters"][:, 0], table["kind"] = np.arange(len(table)), kinds["SMALL"]
     table["kind"][0xE000:0xF900] = kinds["MARK"]
+    spellings = table[["letters", "accent"]]
     for codes in _LOOKED_UP:
         characters = list(map(chr, codes))
         table["kind"][codes] = [kinds[_kind(character)] for character in characters]
@@ -52,7 +53,7 @@ def character_table() -> np.ndarray:
                 or unicodedata.decomposition(character)
                 or character.casefold() != character
             ):
-                table[["letters", "accent"]][ord(character)] = _spelling(character)
+                spellings[ord(character)] = _spelling(character)
     accents, digits = (np.flatnonzero(table["kind"] == kinds[name]) for name in ("ACCENT", "DIGIT"))
     table["accent"][accents] = [_spelling(chr(code))[1] for code in accents]
     table["letters"][digits, 0] = [ord("0") + unicodedata.digit(chr(code)) for code in digits]

@@ -1,6 +1,5 @@
 """The form in which texts are compared and encoded: NFC, case-folded, single-spaced."""
 
-import functools
 import itertools
 import re
 import unicodedata
@@ -10,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.errors import InputError
+from sts_encoder.machine import once
 from sts_encoder.native import Kernel, string_buffers
 
 NORMALISER_VERSION = 1
@@ -54,7 +54,7 @@ def normalise(texts: pa.Array | pa.ChunkedArray, version: int = NORMALISER_VERSI
     return pc.replace_with_mask(folded, is_left, others)
 
 
-@functools.cache
+@once
 def folded_characters() -> np.ndarray:
     """For each character whose normal form needs no look at its neighbours, that form's UTF-8 and its length.
 

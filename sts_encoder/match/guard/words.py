@@ -1,9 +1,10 @@
 """The words that the guard knows. Stored keys depend on them: any change needs a new guard version."""
 
 import enum
-import functools
 
 import numpy as np
+
+from sts_encoder.machine import once
 
 
 class Kind(enum.IntFlag):
@@ -71,7 +72,7 @@ _PLAIN = {
 _ENTRY = np.dtype([("word", "U16"), ("token", "U16"), ("kind", np.int64), ("value", np.int64)])
 
 
-@functools.cache
+@once
 def lexicon() -> np.ndarray:
     """Every known word, laid out as guard.c's `Entry`."""
     entries: dict[str, tuple[str, str, int, int]] = {}

@@ -4,7 +4,7 @@ import hashlib
 import json
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from functools import cache, cached_property
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 
 from sts_encoder.encoder.hub import folder_stamp, model_file
 from sts_encoder.errors import InputError, require_extra
-from sts_encoder.machine import TORCH_BYTES
+from sts_encoder.machine import TORCH_BYTES, once
 
 ONNX_FILES = ("onnx/model.onnx", "model.onnx")
 MAX_TOKENS = 512
@@ -112,7 +112,7 @@ class CrossEncoder:
         return _onnx_model(self._onnx, self._takes_batches) if self._onnx else _torch_model(self.name)
 
 
-@cache
+@once
 def shipped_judge() -> CrossEncoder:
     return CrossEncoder(str(Path(__file__).parent / "judge"))
 

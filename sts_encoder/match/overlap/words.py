@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 import pyarrow as pa
 
+from sts_encoder.machine import once
 from sts_encoder.native import Kernel, string_buffers
 from sts_encoder.native.kernel import Struct
 from sts_encoder.text.normalise import hash_texts, normalise
@@ -111,7 +112,7 @@ def _split(
     return Words(hashes[:count], offsets), bounds[:count], breaks[:count]
 
 
-@functools.cache
+@once
 def _characters(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Each character's kind, and what it multiplies a word's hash by and adds to it."""
     kinds = np.zeros(count, np.uint8)

@@ -12,6 +12,7 @@ import pyarrow.csv
 
 from sts_encoder.encoder.rewrites import Role
 from sts_encoder.encoder.tokeniser import Vocabulary
+from sts_encoder.machine import once
 from sts_encoder.native import Kernel, string_buffers
 from sts_encoder.native.kernel import Struct
 from sts_encoder.text.characters import character_table
@@ -22,13 +23,13 @@ kernel = Kernel("match/wording/wording")
 _ENGLISH_ENTRIES = 1 << 17
 
 
-@functools.cache
+@once
 def english_lexicon() -> Struct:
     """For any model but a multilingual one: what the rules know of words does not come from the model."""
     return _Builder(0).with_english().table
 
 
-@functools.cache
+@once
 def english_words() -> frozenset[str]:
     listed = (word for line in _lines("english/classes.txt") for word in line.split()[1:])
     return frozenset(
