@@ -29,6 +29,7 @@ SHIPPED_MODEL = model_folder(None)
 # A larger batch repeats fewer words' look-ups; a smaller one keeps its words in the processor's cache.
 BATCH_BYTES = 384 << 10
 SMALLEST_BATCH_BYTES = 16 << 10
+_PREPARED_ROWS = 1 << 14
 _WORD_BYTES, _DEFAULT_MODEL_BYTES = 420, 80_000_000  # of memory
 
 Texts: TypeAlias = Iterable[str | None] | pa.Array | pa.ChunkedArray
@@ -150,10 +151,18 @@ class Encoder:
         Args:
             texts: Strings or None: a list, any iterable, a pandas or Polars column, or an Arrow array.
         """
-        prepared = self.prepare(as_strings(texts))
+        strings = as_strings(texts)
         if self.is_foreign:
-            return self._network.encode(pa.chunked_array(prepared).combine_chunks())
-        return self.encode_prepared(prepared, np.empty((len(prepared), self.dimensions), np.float32))
+            return self._network.encode(pa.chunked_array(self.prepare(strings)).combine_chunks())
+        # Each piece is prepared while the one before it is encoded.
+        starts, vectors = (
+            range(0, len(strings), _PREPARED_ROWS),
+            np.empty((len(strings), self.dimensions), np.float32),
+        )
+        self.encode_stream(
+            (self.prepare(strings.slice(start, _PREPARED_ROWS)) for start in starts), vectors, None
+        )
+        return vectors
 
     def prepare(self, texts: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray:
         """The texts as the network reads them. A transformer has a normaliser of its own."""
