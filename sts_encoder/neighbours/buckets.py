@@ -148,10 +148,11 @@ class Buckets:
 
 
 class _Window:
-    """The vectors that some tasks read: all of them, unless they are spilled."""
+    """The vectors that some tasks read: all of them, unless they are spilled and fill several windows."""
 
     def __init__(self, vectors: np.ndarray) -> None:
-        self._vectors, self._room, self._count = vectors, spill.window_rows(vectors), 0
+        self._vectors, self._count = vectors, 0
+        self._room = spill.window_rows(vectors) if len(spill.windows(vectors)) > 1 else None
         self._marks = np.zeros(len(vectors) if self._room else 0, bool)
         self._places, self._buffer = np.empty(len(self._marks), np.int32), vectors[:0]
 

@@ -45,9 +45,9 @@ def spilled_vectors(folder: Path, rows: int, dimensions: int, window_rows: int) 
 
 
 def window_rows(vectors: np.ndarray) -> int | None:
-    """None unless these vectors are spilled, and more than a window."""
+    """None unless these vectors are spilled."""
     spill = _spill_of(vectors)
-    return None if spill is None or len(vectors) <= spill.window_rows else spill.window_rows
+    return None if spill is None else spill.window_rows
 
 
 def windows(vectors: np.ndarray) -> list[slice]:

@@ -30,11 +30,10 @@ def normal(text):
 def write_embeddings(path, encoder, table, points):
     """An embeddings file of the real model's that gives each normal form the point in `points`."""
 
-    def encode(texts):
-        vectors = np.zeros((len(texts), encoder.dimensions), np.float16)
+    def encode(texts, vectors):
+        vectors[:] = 0
         for vector, text in zip(vectors, texts.to_pylist(), strict=True):
             vector[: len(points[text])] = np.multiply(points[text], STEP)
-        return vectors
 
     model = SimpleNamespace(
         dimensions=encoder.dimensions,
