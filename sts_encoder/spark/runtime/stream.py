@@ -15,7 +15,7 @@ from sts_encoder.spark.runtime.shipping import ship
 from sts_encoder.spark.runtime.shuffle import Kinds, bundled, shuffled_records
 from sts_encoder.spark.runtime.work import Work
 
-_MERGED_ON_DRIVER = 64  # tasks' sums; more are merged in a task first
+_MERGED_ON_DRIVER = 8  # tasks' sums, which may take megabytes each; more are merged in a task first
 
 
 @dataclass(frozen=True)
