@@ -1,5 +1,6 @@
 """The jobs, stores and failures, on real Spark."""
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -7,6 +8,7 @@ import pytest
 from sts_encoder import Index, InputError, RunError, dedup
 from sts_encoder.cli import jobs
 from sts_encoder.io import Location, open_source
+from sts_encoder.progress import Progress
 from tests.pipeline.cases import numbered
 from tests.search.test_matching import OFFERS, SHOP
 from tests.spark.same import TEXTS, assert_same
@@ -19,6 +21,7 @@ from sts_encoder.spark.engine import outputs
 from sts_encoder.spark.runtime.cluster import Sizing, numbered_tasks
 from sts_encoder.spark.runtime.columns import schema_of
 from sts_encoder.spark.runtime.session import spark_failures
+from sts_encoder.spark.runtime.work import Work
 
 
 @pytest.fixture
@@ -145,3 +148,11 @@ def test_a_bad_task_size_is_refused(spark):
     spark.conf.set("spark.sts.rowsPerTask", "many")
     with pytest.raises(InputError, match="rowsPerTask"):
         Sizing.of(spark)
+
+
+def test_embeddings_are_not_broadcast_through_the_driver(spark, tmp_path, capsys):
+    vectors = pa.array(list(np.zeros((10_000, 320), np.float32)))
+    work = Work(spark, Location.of(tmp_path), Progress())
+    table = work.put("load", [{"row": np.arange(len(vectors)), "embedding": vectors}], "row embedding")
+    spark.range(1 << 40).toDF("row").join(table.select("row embedding"), "row", "left").explain()
+    assert "SortMergeJoin" in capsys.readouterr().out

@@ -46,7 +46,7 @@ class Table:
 
     def select(self, names: str) -> DataFrame:
         if not is_hadoop(self.place):
-            is_wide = {"text", "vector"} & {*names.split()}
+            is_wide = {"text", "vector", "embedding"} & {*names.split()}
             return self.scan(names, self.size if is_wide else 16 * self.rows).to_frame(names)
         reader = self.session.read.schema(from_arrow_schema(self.schema))
         return reader.parquet(literal_path(self.place)).select(*names.split())
