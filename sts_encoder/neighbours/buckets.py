@@ -203,8 +203,7 @@ def places_among(labels: np.ndarray, names: pa.Array | np.ndarray) -> np.ndarray
 def is_alone(keys: np.ndarray) -> np.ndarray:
     """Whether no other has the same key. Where most are, sorting tells it far sooner than a hash table."""
     ordered = np.sort(keys)
-    repeats = ordered[1:][ordered[1:] == ordered[:-1]]
-    shared = repeats[np.append(True, repeats[1:] != repeats[:-1])[: len(repeats)]]
+    shared = np.unique(ordered[1:][ordered[1:] == ordered[:-1]])
     return places_among(keys, shared) == len(shared)
 
 

@@ -68,7 +68,7 @@ def put(vectors: np.ndarray, start: int, rows: np.ndarray) -> None:
     """Sets the rows from `start` on, from any thread. To write a file is quicker than to write its map."""
     target = vectors[start : start + len(rows)]
     if (vectors.dtype, rows.dtype) == (np.float32, np.float16):
-        _kernel.widen_rows(np.ascontiguousarray(rows), *target.shape, target)  # NumPy takes ten times as long
+        _kernel.widen_rows(np.ascontiguousarray(rows), *target.shape, target)  # NumPy's cast is far slower
         return None
     if (spill := _spill_of(vectors)) is None or sys.platform != "linux":
         target[:] = rows

@@ -19,9 +19,7 @@ def with_undelivered(revised: State, before: State, progress: Progress) -> State
     changes, earlier = revised.changes, before.changes
     if before.manifest.undelivered:
         progress.warn(CUT_SHORT)
-        if (
-            earlier.schema != changes.schema
-        ):  # an emptied state has taken another type of id, and changed none
+        if earlier.schema != changes.schema:  # an emptied state took another type of id, and changed none
             changes = earlier
         else:
             is_listed = np.asarray(pc.is_in(revised.rows.column("id"), earlier["id"].combine_chunks()))

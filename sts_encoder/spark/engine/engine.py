@@ -23,7 +23,8 @@ from sts_encoder.spark.engine.linkage import link_components
 from sts_encoder.spark.engine.outputs import Documents, write_tables
 from sts_encoder.spark.engine.texts import MATCHES, SparkPairs, SparkTexts, distinct_keys
 from sts_encoder.spark.io.corpus import Fields, Rows
-from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, unpacked, unsigned, values
+from sts_encoder.spark.runtime.cluster import renamed
+from sts_encoder.spark.runtime.columns import Batch, Columns, array, unpacked, unsigned, values
 from sts_encoder.spark.runtime.shipping import Shipped, ship
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
@@ -129,7 +130,7 @@ class SparkEngine:
         names = "text hash keys" + " vector" * context.rescores
         later = {f"{name}_b": name for name in names.split()}
         halves = candidates.base.table.joined(names, [candidates.plan()], "a b score", "b")
-        halves = halves.each(lambda rows: beside(rows, **{new: rows[old] for new, old in later.items()}))
+        halves = renamed(halves, **later)
         whole = candidates.texts.table.joined(names, [halves], " ".join(["a b score", *later]), "a")
         verified = whole.each(partial(_verify, self._shipped(), candidates.base.is_reference))
         return replace(candidates, table=self.work.save("verify", verified, MATCHES))

@@ -15,7 +15,7 @@ from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql.pandas.types import from_arrow_schema
 
 from sts_encoder.errors import InputError
-from sts_encoder.spark.runtime.columns import Batch, Columns, conformed, schema_of, values
+from sts_encoder.spark.runtime.columns import Batch, Columns, beside, conformed, schema_of, values
 from sts_encoder.spark.runtime.shipping import is_classic, on_executors
 
 ROWS_PER_TASK = 250_000
@@ -117,6 +117,11 @@ def numbered_tasks(session: SparkSession, count: int, size: int = 0) -> Plan:
 def stacked(plans: Iterable[Plan], names: str) -> DataFrame:
     """These columns of all the plans' rows."""
     return reduce(lambda one, other: one.union(other), (each.to_frame(names) for each in plans))
+
+
+def renamed(plan: Plan, **names: str) -> Plan:
+    """Each keyword is a further name for a column."""
+    return plan.each(lambda rows: beside(rows, **{new: rows[old] for new, old in names.items()}))
 
 
 def runs(batches: Iterable[Batch], column: str) -> Iterator[tuple[int, Iterator[Batch]]]:

@@ -72,3 +72,9 @@ def folded(
             lambda batches: (pickle.loads(each.as_py()) for batch in batches for each in batch[0])
         )
     return reduce(merged, sums.gather(lambda totals: reduce(merged, totals, start())), start())
+
+
+def histogram(numbers: Plan, tasks: int, size: int) -> np.ndarray:
+    """How often each number below `size` occurs in the plan's arrays."""
+    counts = numbers.each(partial(np.bincount, minlength=size))
+    return np.asarray(folded(counts, tasks, partial(np.zeros, size, np.int64), np.add))

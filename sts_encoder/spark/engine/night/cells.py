@@ -1,6 +1,5 @@
 """Keeps a state's cells fit, for the nights that the local engine runs. See state/retraining.py."""
 
-import operator
 from functools import partial
 
 import numpy as np
@@ -11,7 +10,7 @@ from sts_encoder.spark.engine.night.rows import with_fate
 from sts_encoder.spark.engine.routing import fit_routing
 from sts_encoder.spark.runtime.columns import unpacked, values
 from sts_encoder.spark.runtime.shipping import ship
-from sts_encoder.spark.runtime.stream import folded
+from sts_encoder.spark.runtime.stream import histogram
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
 from sts_encoder.state.changes import FORGOTTEN
@@ -34,15 +33,14 @@ def with_fit_cells(state: State, old: Table, new: Table, logs: Logs, outdated: T
 
 
 def _sizes(keepers: Table, cells: Cells, work: Work, *, are_housed: bool = False) -> np.ndarray:
-    shipped, count = ship(work.session, cells), len(cells)
-    start = partial(np.zeros, count, np.int64)
-    homes = (
-        keepers.scan("home").each(partial(values, name="home"))
-        if are_housed
-        else keepers.scan("vector").each(lambda some: shipped.get().route(unpacked(some), 1)[:, 0])
-    )
-    counts = homes.each(partial(np.bincount, minlength=count))
-    return np.asarray(folded(counts, len(keepers.parts), start, operator.add) if keepers.rows else start())
+    if not keepers.rows:
+        return np.zeros(len(cells), np.int64)
+    if are_housed:
+        homes = keepers.scan("home").each(partial(values, name="home"))
+    else:
+        shipped = ship(work.session, cells)
+        homes = keepers.scan("vector").each(lambda some: shipped.get().route(unpacked(some), 1)[:, 0])
+    return histogram(homes, len(keepers.parts), len(cells))
 
 
 def _betray(cells: Cells, logs: Logs, outdated: Table, work: Work) -> bool:

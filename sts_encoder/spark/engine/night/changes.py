@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from sts_encoder.spark.engine.night.results import shown_type
-from sts_encoder.spark.engine.night.rows import DEPENDANT, GONE, has, renamed, with_fate, with_id
+from sts_encoder.spark.engine.night.rows import DEPENDANT, GONE, has, with_fate, with_id
 from sts_encoder.spark.engine.outputs import Further
+from sts_encoder.spark.runtime.cluster import renamed
 from sts_encoder.spark.runtime.columns import Batch, Columns, beside, from_bytes, to_bytes
 from sts_encoder.spark.runtime.shuffle import Side, by_hash, in_blocks
 from sts_encoder.spark.runtime.table import Table

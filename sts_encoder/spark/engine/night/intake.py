@@ -1,9 +1,7 @@
 """Joins the input to the state: which rows are known, edited, new or missing. See state/intake.py."""
 
-import operator
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 import pyarrow as pa
@@ -17,7 +15,7 @@ from sts_encoder.spark.io.corpus import Fields
 from sts_encoder.spark.runtime.cluster import Plan, in_tables
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, packed, unsigned, values
 from sts_encoder.spark.runtime.shuffle import Side, by_hash, in_blocks
-from sts_encoder.spark.runtime.stream import folded
+from sts_encoder.spark.runtime.stream import histogram
 from sts_encoder.spark.runtime.table import Table, read_part
 from sts_encoder.spark.runtime.work import Work
 from sts_encoder.state.changes import EDITED, FORGOTTEN
@@ -70,8 +68,7 @@ def take_in(units: Table, logs: Logs, manifest: Manifest, forgets: bool, work: W
         new = old + np.where(rows["digest"].is_null(), blank, ranked)
         return np.where(rows["serial"].is_null(), new, np.asarray(rows["serial"].fill_null(0)) // step)
 
-    tallies = arrivals("row digest").each(lambda rows: np.bincount(block_of(rows), minlength=count))
-    sizes = folded(tallies, len(units.parts), partial(np.zeros, count, np.int64), operator.add)
+    sizes = histogram(arrivals("row digest").each(block_of), len(units.parts), count)
     is_used = np.append(np.ones(old, bool), sizes[old:] > 0)
     if not is_used.any():
         return work.put("recognise", [], ROWS)
@@ -88,9 +85,8 @@ def take_in(units: Table, logs: Logs, manifest: Manifest, forgets: bool, work: W
         return beside(given, rank=serials, unit=given["rank"], fate=NEW, first_run=len(manifest.runs) + 1)
 
     sides = [Side(arrivals(_GIVEN), f"rank serial {_GIVEN}", lambda rows: numbers[block_of(rows)])]
-    for table, names in [(logs.rows, f"node serial {STORED}"), (logs.keepers, "node serial")][
-        : 2 * bool(old)
-    ]:
+    stored = [(logs.rows, f"node serial {STORED}"), (logs.keepers, "node serial")] if old else []
+    for table, names in stored:
         sides.append(Side(table.scan(names), names, lambda rows: values(rows, "serial") // step))
     return work.save("recognise", in_blocks(sides, int(is_used.sum())).each(run), ROWS)
 

@@ -1,6 +1,5 @@
 """The Spark engine with a state. The driver locks and commits, and holds one part of a table at a time."""
 
-import operator
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
 from typing import Self
@@ -33,7 +32,7 @@ from sts_encoder.spark.engine.night.rows import NEW, PENDING, STANDS, has, with_
 from sts_encoder.spark.engine.outputs import write_tables
 from sts_encoder.spark.engine.texts import SparkTexts
 from sts_encoder.spark.runtime.columns import array, beside, values
-from sts_encoder.spark.runtime.stream import folded
+from sts_encoder.spark.runtime.stream import histogram
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.state.changes import EDITED, FORGOTTEN, request_of
 from sts_encoder.state.delivery import CUT_SHORT
@@ -158,8 +157,8 @@ class SparkNight(SparkEngine):
         return rows
 
     def _count_fates(self, rows: Table) -> None:
-        counts = rows.scan("fate").each(lambda some: np.bincount(values(some, "fate"), minlength=STANDS + 1))
-        self._fates = folded(counts, len(rows.parts), partial(np.zeros, STANDS + 1, np.int64), operator.add)
+        fates = rows.scan("fate").each(partial(values, name="fate"))
+        self._fates = histogram(fates, len(rows.parts), STANDS + 1)
 
     @cached_property
     def _kept(self) -> Table:

@@ -21,12 +21,11 @@ from sts_encoder.spark.engine.night.rows import (
     STANDS,
     has,
     is_in,
-    renamed,
     updated,
     with_fate,
 )
 from sts_encoder.spark.engine.texts import distinct_keys
-from sts_encoder.spark.runtime.cluster import Plan
+from sts_encoder.spark.runtime.cluster import Plan, renamed
 from sts_encoder.spark.runtime.columns import (
     Batch,
     Columns,

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from sts_encoder.spark.runtime.cluster import Plan
+from sts_encoder.spark.runtime.cluster import Plan, renamed
 from sts_encoder.spark.runtime.columns import Batch, beside, values
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
@@ -31,11 +31,6 @@ def has(rows: Batch, name: str, *wanted: int) -> np.ndarray:
 
 def with_fate(rows: Table, names: str, *fates: int) -> Plan:
     return rows.scan(f"fate {names}").each(lambda some: some.filter(has(some, "fate", *fates)))
-
-
-def renamed(plan: Plan, **names: str) -> Plan:
-    """Each keyword is the new name of a column."""
-    return plan.each(lambda rows: beside(rows, **{new: rows[old] for new, old in names.items()}))
 
 
 def updated(
