@@ -1,7 +1,7 @@
 """The join's work per row as a corpus grows, counted on one corpus by making its cells smaller.
 
 Smaller cells are trained on one half of the rows and measured on the other, since they would fit their own.
-No Spark runs: the shuffled bytes are those of the rows that its routing sends.
+No Spark runs: the shuffled bytes are those of the codes that its routing sends to the sieve.
 """
 
 import time
@@ -15,6 +15,7 @@ from benchmarks.spark import planted_corpus
 from sts_encoder import Encoder
 from sts_encoder import neighbours as nb
 from sts_encoder.neighbours import cells
+from sts_encoder.neighbours.sieve import Sieve
 from sts_encoder.spark.engine.routing import Routing
 from sts_encoder.spark.runtime.cluster import ROWS_PER_TASK
 from sts_encoder.spark.runtime.columns import packed
@@ -49,9 +50,9 @@ def measure(training: nb.Rows, rows: nb.Rows, cell_rows: int, threshold: float) 
         {"node": np.arange(len(some)), "key": np.zeros(len(some), np.int64), "vector": packed(some)}
     )
     blocks = round(len(rows) * scale / ROWS_PER_TASK)
-    sent = sum(
-        each[0].nbytes for each in routing.send(batch, "key", plan.probes, blocks, lives=True, visits=True)
-    )
+    heads = routing.heads(batch, "key", plan.probes, visits=True)
+    visits = routing.blocks(heads, plan.probes, blocks, visits=True)[1]
+    sent = (len(some) + len(visits)) * (heads.itemsize + Sieve.fit(sample.vectors, threshold).width)
     return [
         f"{len(rows) * scale / 1e6:.0f}M",
         f"{len(fitted):,}",

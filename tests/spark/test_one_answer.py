@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from sts_encoder.neighbours.sieve import Sieve
 from tests.pipeline.cases import numbered
 from tests.pipeline.oracle import random_corpus, threshold_for, word, write_embeddings
 from tests.spark.same import TEXTS
@@ -54,6 +55,20 @@ def test_a_dense_group_and_its_sparse_fringe(both, placed):
     )
     table = table.take(random.permutation(len(table)))
     assert both(table, 1500, threshold=threshold_for(9), **placed(table, points)).summary["pairs_thinned"]
+
+
+def test_the_sieve_loses_nothing_among_rows_or_against_a_reference(both, monkeypatch):
+    random, fitted, fit = np.random.default_rng(0), [], Sieve.fit
+    monkeypatch.setattr(Sieve, "fit", lambda *given: fitted.append(fit(*given)) or fitted[-1])
+    vectors = random.normal(size=(18_000, 128)).astype(np.float32)
+    # Pairs on both sides of the threshold, and a row with more matches in the reference than are listed.
+    for start, originals in [(0, range(9000, 9600)), (1200, range(600, 1200)), (9700, [2000] * 200)]:
+        noise = random.normal(0, 0.14, (len(originals), 128))
+        vectors[start : start + len(originals)] = vectors[originals] + noise
+    table = numbered([word(row) for row in range(len(vectors))]).append_column("v", pa.array(list(vectors)))
+    result = both(table[:9000], 3000, against=table[9000:], vector_column="v", guard=False, threshold=0.99)
+    assert [each.width for each in fitted] == [64, 64]
+    assert all(200 < result.summary["reasons"][each] < 500 for each in ("near", "reference"))
 
 
 def test_rows_under_one_prompt_against_a_reference_with_verdicts(both):

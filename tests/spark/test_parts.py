@@ -101,5 +101,6 @@ def test_a_hot_cell_is_split_and_all_its_blocks_get_its_visitors():
     batch = pa.table(
         {"node": np.arange(4000), "key": np.zeros(4000, np.int64), "vector": packed(rows.vectors)}
     )
-    homes, visitors = (np.bincount(each[1]) for each in hot.send(batch, "key", 8, 4, lives=True, visits=True))
+    homes, _, visited = hot.blocks(hot.heads(batch, "key", 8, visits=True), 8, 4, visits=True)
+    homes, visitors = np.bincount(homes), np.bincount(visited)
     assert homes.max() < 1100 and (homes + visitors == 4000).all()

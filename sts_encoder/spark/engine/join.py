@@ -9,7 +9,6 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from numpy.lib.recfunctions import repack_fields
 from pyspark.sql import DataFrame
 from pyspark.sql import functions as F
 
@@ -17,16 +16,25 @@ from sts_encoder import neighbours as nb
 from sts_encoder.neighbours.recall import (
     PROBE_STEPS,
     SURE_ROWS,
+    THINNED_MATCH_LIMIT,
     VERIFIED_DEPTH,
     is_wide,
     plan_for_matches,
     until_enough,
 )
-from sts_encoder.spark.engine.routing import Routing, fit_routing, record_type, sample_of
-from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables
+from sts_encoder.spark.engine.blocks import (
+    SCANNED_BYTES,
+    STREAMED_BYTES,
+    Blocks,
+    Party,
+    housed,
+    records,
+    visits_of,
+)
+from sts_encoder.spark.engine.routing import Routing, fit_routing, sample_of
+from sts_encoder.spark.runtime.cluster import Batches, in_tables
 from sts_encoder.spark.runtime.columns import Columns, as_rows, unpacked, values
 from sts_encoder.spark.runtime.shipping import Shipped, ship
-from sts_encoder.spark.runtime.shuffle import Kinds, bundled, shuffled_records
 from sts_encoder.spark.runtime.stream import SparkStream, folded
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
@@ -34,11 +42,6 @@ from sts_encoder.spark.runtime.work import Work
 RANKED = "a b score place"
 
 _PAIR = np.dtype([("a", np.int64), ("b", np.int64), ("score", np.float32)])
-# A task holds the rows that live in its block, and streams its visitors past them so many bytes at a time.
-_STREAMED_BYTES = 64 << 20
-_SCANNED_BYTES = 6 << 20  # of a saved table; no more than a batch of it, which then needs no copy
-
-Search = Callable[[np.ndarray, nb.Buckets, Iterator[np.ndarray]], Iterator[Columns]]
 
 
 def self_join(
@@ -62,13 +65,15 @@ def self_join(
             lambda table: nb.tally_matches(rows, as_rows(table), shipped.get().layout, threshold),
         )
 
-    def measure(_: object) -> dict[str, Any]:
+    def measure(_: object) -> tuple[dict[str, Any], float]:
         # Each round reads all vectors, so there are only two.
         rounds = filter(len, np.split(np.arange(len(sample)), [SURE_ROWS]))
         tallied = until_enough(map(tally, rounds if len(sample) else [np.zeros(0, np.int64)]))
-        return asdict(nb.choose_plan(tallied, texts.rows, most_pairs))
+        matched = np.count_nonzero(tallied.any(axis=1)) / max(len(tallied), 1)
+        return asdict(nb.choose_plan(tallied, texts.rows, most_pairs)), matched
 
-    plan = nb.Plan(**work.remember("recall", measure))
+    chosen, matched = work.remember("recall", measure)
+    plan = nb.Plan(**chosen)
     if verified and is_wide(plan) and len(routing.layout.large_keys):
         nearest = exact_nearest(sample, texts, "key", threshold, VERIFIED_DEPTH + 1).where("a != b")
         proposed = work.save("recall", nearest, RANKED)
@@ -81,18 +86,21 @@ def self_join(
         plan = nb.Plan(**work.remember("recall", measure_matches))
     plan = replace(plan, probes=0) if exact else nb.settle_plan(plan, routing.layout, work.progress)
 
-    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
+    def search(
+        _: int, homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]
+    ) -> Iterator[Columns]:
         for queries in chain([homes], visitors):
             nodes, counts = queries["node"], np.zeros(len(queries), np.int32)
             vectors = buckets.vectors if queries is homes else queries["vector"]
-            pairs = buckets.within(vectors, *_visits(queries), threshold, plan.limit, counts)
+            pairs = buckets.within(vectors, *visits_of(queries), threshold, plan.limit, counts)
             yield {"a": nodes[pairs.a], "b": homes["node"][pairs.b], "score": pairs.score}
             yield {"a": nodes[counts > plan.limit]}
 
-    width = work.sizing.width(texts.rows)
-    sent = _sent(texts, "key", shipped, plan.probes, width, lives=True, visits=True)
+    blocks = Blocks(
+        [Party(texts, lives=True, visits=True)], "key", shipped, plan.probes, unpacked(sample), work
+    )
     found = work.save(
-        "join", _in_blocks([sent], _record_type(sample, plan.probes), width, search), "a b score"
+        "join", blocks.searched(search, blocks.sieve(threshold, matched), plan.limit), "a b score"
     )
     if not found.rows:
         return found, plan
@@ -145,41 +153,40 @@ def cross_join(
     are_few = 4 * queries.rows <= min(base.rows, work.sizing.rows_per_task)
     # A shuffle needs to know how full each cell is, which training tells.
     routing, sample = _prepare(queries, base, key, truth is None, sampled, work, cells if are_few else None)
-    shipped, plan = ship(work.session, routing), None
+    shipped, plan, matched = ship(work.session, routing), None, 1.0
     if truth is not None:
-        needed = truth(work.save("recall", exact_nearest(sample, base, key, threshold, k), RANKED))
+        nearest = work.save("recall", exact_nearest(sample, base, key, threshold, k), RANKED)
+        needed, matched = truth(nearest), len(nearest.read("a")["a"].unique()) / len(sample)
         tallied = partial(_tallied_pairs, sample, base, key, needed, shipped, mutual=False)
         chosen = work.remember("recall", lambda _: asdict(nb.choose_cross_plan(tallied())))
         plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
     probes = plan.probes if plan else 0
 
-    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
+    def search(
+        _: int, homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]
+    ) -> Iterator[Columns]:
         for queries in visitors:
             best = nb.Nearest(len(queries), k, threshold)
-            buckets.improve(best, queries["vector"], *_visits(queries))
+            buckets.improve(best, queries["vector"], *visits_of(queries))
             yield _named(best.pairs(), queries["node"], homes["node"])
 
+    def whole(table: pa.Table, *, visits: bool) -> np.ndarray:
+        return records(shipped.get().heads(table, key, probes, visits=visits), unpacked(table))
+
     def in_place(batches: Batches) -> Iterator[Columns]:
-        for table in in_tables(batches, _STREAMED_BYTES):
-            homes, buckets = _housed([shipped.get().records(table, key, probes, visits=False)])
-            yield from search(homes, buckets, iter([visitors.get()]))
+        for table in in_tables(batches, STREAMED_BYTES):
+            yield from search(0, *housed([whole(table, visits=False)]), iter([visitors.get()]))
 
     if are_few:
         # They go to every part of `base`, which stays where it is.
-        visitors = ship(
-            work.session, routing.records(queries.read(f"node {key} vector"), key, probes, visits=True)
-        )
+        visitors = ship(work.session, whole(queries.read(f"node {key} vector"), visits=True))
         return best_of_each(base.scan(f"node {key} vector").map(in_place).to_frame("a b score"), k), plan
-    width = work.sizing.width(max(queries.rows, base.rows))
-    send = partial(_sent, key=key, routing=shipped, probes=probes, width=width)
-    sent = [send(base, lives=True, visits=False), send(queries, lives=False, visits=True)]
-    found = _in_blocks(
-        sent,
-        _record_type(sample, probes),
-        width,
-        search,
-        _STREAMED_BYTES * 16 // (16 + k),
+    parties = [Party(base, lives=True, visits=False), Party(queries, lives=False, visits=True)]
+    blocks, streamed = (
+        Blocks(parties, key, shipped, probes, unpacked(sample), work),
+        STREAMED_BYTES * 16 // (16 + k),
     )
+    found = blocks.searched(search, blocks.sieve(threshold, matched), THINNED_MATCH_LIMIT, streamed)
     return best_of_each(found.to_frame("a b score"), k), plan
 
 
@@ -187,7 +194,7 @@ def exact_nearest(sample: pa.Table, base: Table, key: str, threshold: float, k: 
     """For a few queries, which go to every part of `base`."""
 
     def search(batches: Batches) -> Iterator[Columns]:
-        for table in in_tables(batches, _SCANNED_BYTES) if len(sample) else ():
+        for table in in_tables(batches, SCANNED_BYTES) if len(sample) else ():
             if (np.diff(values(table, "node")) < 0).any():
                 table = table.sort_by("node")  # Of two equal matches the earlier wins.
             pairs = nb.exact_nearest(as_rows(sample, key), as_rows(table, key), threshold, k)
@@ -221,7 +228,7 @@ def _prepare(
 def _tallied(base: Table, key: str, sampled: int, tally: Callable[[pa.Table], np.ndarray]) -> np.ndarray:
     """The sum of the tallies of all parts."""
     start = partial(np.zeros, (sampled, len(PROBE_STEPS) + 1), np.int64)
-    tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, _SCANNED_BYTES))
+    tables = base.scan(f"hash {key} vector node").map(lambda batches: in_tables(batches, SCANNED_BYTES))
     return np.asarray(
         folded(tables.each(tally), len(base.parts), start, operator.add) if sampled else start()
     )
@@ -243,54 +250,6 @@ def _tallied_pairs(
         )
 
     return _tallied(base, key, len(sample), tally)
-
-
-def _sent(texts: Table, key: str, routing: Shipped[Routing], probes: int, width: int, **roles: bool) -> Plan:
-    def send(batches: Batches) -> Iterator[Columns]:
-        for table in in_tables(batches, _SCANNED_BYTES):
-            for records, blocks, is_visitor in routing.get().send(table, key, probes, width, **roles):
-                yield bundled(records, blocks, int(is_visitor))
-
-    return texts.scan(f"node {key} vector").map(send)
-
-
-def _record_type(sample: pa.Table, probes: int) -> np.dtype:
-    return record_type(unpacked(sample).shape[1], probes)
-
-
-def _in_blocks(
-    sent: list[Plan], kind: np.dtype, width: int, search: Search, streamed: int = _STREAMED_BYTES
-) -> Plan:
-    def run(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Columns]:
-        for _, roles in blocks:
-            is_visitor, arrays = next(roles)
-            if not is_visitor:
-                homes, buckets = _housed(list(arrays))
-                yield from search(homes, buckets, chain.from_iterable(arrays for _, arrays in roles))
-
-    return shuffled_records(sent, kind, width, streamed).map(run)
-
-
-def _housed(arrays: list[np.ndarray]) -> tuple[np.ndarray, nb.Buckets]:
-    """The records without their vectors, and their buckets. By node, so that the earlier of equals wins."""
-    homes = np.concatenate([repack_fields(each[["node", "key", "route"]]) for each in arrays])
-    order, vectors = (
-        np.argsort(homes["node"]),
-        np.empty((len(homes), *arrays[0]["vector"].shape[1:]), np.float16),
-    )
-    for each, places in zip(
-        arrays, np.split(np.argsort(order), np.cumsum(list(map(len, arrays)))), strict=False
-    ):
-        vectors[places] = each["vector"]
-    homes = homes[order]
-    return homes, nb.Buckets.group(
-        vectors, np.arange(len(homes)), nb.bucket_labels(homes["key"], homes["route"][:, 0])
-    )
-
-
-def _visits(queries: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Whole routes: visits to the buckets of other blocks find nothing here."""
-    return nb.visits(queries["key"], queries["route"])
 
 
 def _named(pairs: nb.Pairs, queries: np.ndarray, base: np.ndarray) -> Columns:

@@ -32,14 +32,12 @@ from sts_encoder.spark.runtime.stream import SparkStream
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
 
-_SENT_AT_ONCE = 16384
 _COUNT = np.dtype([("key", np.int64), ("rows", np.int64)])
 
 
-def record_type(width: int, probes: int) -> np.dtype:
-    """A text as it is shuffled, with a vector of that `width`."""
-    own = [("route", np.int32, (max(probes, 1),)), ("vector", np.float16, (width,))]
-    return np.dtype([("node", np.int64), ("key", np.uint64), *own])
+def head_type(probes: int) -> np.dtype:
+    """What travels with a text's vector."""
+    return np.dtype([("node", np.int64), ("key", np.uint64), ("route", np.int32, (max(probes, 1),))])
 
 
 @dataclass(frozen=True)
@@ -66,21 +64,19 @@ class Routing:
         highs[order] = shares[order].cumsum()
         return cls(layout, (highs - shares).clip(0), highs)
 
-    def records(self, batch: Batch, key: str, probes: int, *, visits: bool) -> np.ndarray:
-        """Of `record_type`. Without `visits`, a route ends at its home."""
-        keys, nodes, vectors = unsigned(batch, key), values(batch, "node"), unpacked(batch)
-        routes = self.layout.route(vectors, keys, probes if visits else min(probes, 1))
-        records = np.empty(len(keys), record_type(vectors.shape[1], probes))
-        records["node"], records["key"], records["vector"], records["route"] = nodes, keys, vectors, -1
-        records["route"][:, : routes.shape[1]] = routes
-        return records
+    def heads(self, batch: Batch, key: str, probes: int, *, visits: bool) -> np.ndarray:
+        """Of `head_type`. Without `visits`, a route ends at its home."""
+        heads, keys = np.empty(len(batch), head_type(probes)), unsigned(batch, key)
+        routes = self.layout.route(unpacked(batch), keys, probes if visits else min(probes, 1))
+        heads["node"], heads["key"], heads["route"] = values(batch, "node"), keys, -1
+        heads["route"][:, : routes.shape[1]] = routes
+        return heads
 
-    def send(
-        self, batch: Batch, key: str, probes: int, width: int, *, lives: bool, visits: bool
-    ) -> Iterator[tuple[np.ndarray, np.ndarray, bool]]:
-        """Records, their blocks, and whether they are visitors there or live there."""
-        records = self.records(batch, key, probes, visits=visits)
-        keys, nodes, routes = records["key"].copy(), records["node"], records["route"]
+    def blocks(
+        self, heads: np.ndarray, probes: int, width: int, *, visits: bool
+    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """Each row's home block, and then rows with the other blocks that they visit."""
+        keys, nodes, routes = heads["key"].copy(), heads["node"], heads["route"]
         lows, highs = (self.lows * width, self.highs * width) if probes else (np.zeros(1), np.full(1, width))
         large = np.flatnonzero(np.isin(keys, self.layout.large_keys))
 
@@ -91,15 +87,11 @@ class Routing:
         homes, cells = (scattered(keys) * width).astype(np.int64), routes[large, 0]
         spots = lows[cells] + (highs[cells] - lows[cells]) * scattered(nodes[large])
         homes[large] = np.clip(spots.astype(np.int64), *spans(cells))
-        sent = [(np.arange(len(keys)), homes, not lives)]
-        if visits:
-            rows, probed = np.nonzero(routes[large] >= 0)
-            rows, blocks = _each_block_once(large[rows], *spans(routes[large[rows], probed]), width)
-            sent.append((rows[blocks != homes[rows]], blocks[blocks != homes[rows]], True))
-        for rows, blocks, is_visitor in sent:
-            order = np.argsort(blocks, kind="stable")
-            for some in np.array_split(order, 1 + len(order) // _SENT_AT_ONCE):
-                yield records.take(rows[some]), blocks[some], is_visitor
+        if not visits:
+            return homes, large[:0], homes[:0]
+        rows, probed = np.nonzero(routes[large] >= 0)
+        rows, blocks = _each_block_once(large[rows], *spans(routes[large[rows], probed]), width)
+        return homes, rows[blocks != homes[rows]], blocks[blocks != homes[rows]]
 
 
 def _alike_together(points: np.ndarray, members: np.ndarray) -> np.ndarray:

@@ -27,7 +27,7 @@ from sts_encoder.store.locations import Location
 from sts_encoder.store.markers import STAGING_SUFFIX
 from sts_encoder.store.remote import delete_file, erase, touch, writing_file
 
-WORK_FORMAT_VERSION = 3
+WORK_FORMAT_VERSION = 4
 # The first file to go, so that a half-erased folder is never taken for finished stages.
 _INTACT = "intact"
 _BATCH_BYTES = 8 << 20
