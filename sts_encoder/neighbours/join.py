@@ -140,10 +140,7 @@ def cross_join(
             progress,
         )
     with progress.stage("route"):
-        if base_homes is None or not plan.probes:
-            homes = layout.route(base.vectors, base.keys, min(plan.probes, 1))[:, 0]
-        else:
-            homes = np.where(np.isin(base.keys, layout.large_keys), base_homes, 0)
+        homes = layout.homes(base.vectors, base.keys, plan.probes, base_homes)
     with progress.stage("join", len(queries)) as advance:
         buckets = Buckets.group(base.vectors, np.arange(len(base)), bucket_labels(base.keys, homes))
         best, vectors = Nearest(len(queries), k, threshold), as_halves(queries.vectors)

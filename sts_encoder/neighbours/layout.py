@@ -41,6 +41,14 @@ class Layout:
         routes[:, 0] = np.maximum(routes[:, 0], 0)
         return routes
 
+    def homes(
+        self, vectors: np.ndarray, keys: np.ndarray, probes: int, stored: np.ndarray | None
+    ) -> np.ndarray:
+        """Where each route starts, which takes no routing if each vector's nearest cell is `stored`."""
+        if stored is None or not probes:
+            return self.route(vectors, keys, min(probes, 1))[:, 0]
+        return np.where(np.isin(keys, self.large_keys), stored, 0)
+
 
 def visits(keys: np.ndarray, routes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Routes as a flat list of rows and bucket labels."""

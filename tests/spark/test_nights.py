@@ -26,7 +26,7 @@ def stored(folder):
     own = [manifest.serials, manifest.request, manifest.rules, manifest.fit.keepers, state.verdicts]
     return [
         *own,
-        rows.filter(state.live_rows).sort_by("serial").to_pylist(),
+        list(map(repr, rows.filter(state.live_rows).sort_by("serial").to_pylist())),  # which equates NaNs
         keepers.filter(state.live_keepers),
     ]
 
@@ -49,6 +49,12 @@ def night(spark, tmp_path):
         return ours
 
     return run
+
+
+def shuffled_bytes(spark):
+    context = spark.sparkContext._jsc.sc()
+    context.listenerBus().waitUntilEmpty()
+    return context.statusStore().executorList(True).head().totalShuffleWrite()
 
 
 def shops(texts):
@@ -83,16 +89,30 @@ def test_a_snapshot_with_edits_and_labels_after_a_run_that_was_cut_short(night, 
     assert not any(b"a secret" in file.read_bytes() for file in (tmp_path / "spark").glob("*.arrow"))
 
 
-def test_own_vectors_get_cells_and_outlast_their_keeper(night):
+def test_own_vectors_get_cells_and_outlast_their_keeper_and_texts_stay_in_place(night, spark):
     random = np.random.default_rng(0)
     vectors = random.normal(size=(8400, 8)).astype(np.float32).repeat([2] + [1] * 8399, axis=0)
-    rows = table({2**40 + row: f"text {row}" for row in range(len(vectors))}, vector=list(vectors))
+    texts, before = (
+        {2**40 + row: random.bytes(1000).hex() for row in range(len(vectors))},
+        shuffled_bytes(spark),
+    )
+    rows = table(texts, vector=list(vectors))
     first = night(rows, vector_column="vector", guard=False, threshold=0.9999)
     assert first.summary["state"]["retrained"] and first.removed.num_rows == 1
     again = rows[2:60].set_column(0, "id", pa.array(range(58)))
     again = again.set_column(1, "text", pa.array([f"again {row}" for row in range(58)]))
     second = night(pa.concat_tables([rows[1:], again]), snapshot=True)
     assert second.removed.num_rows == 58 and changes_of(second)[1][2:] == (2**40 + 1, "keeper_forgotten")
+    assert 0 < shuffled_bytes(spark) - before < rows["text"].nbytes / 2
+
+
+def test_a_large_night_is_sieved_in_the_stored_cells(night):
+    random = np.random.default_rng(0)
+    vectors = random.normal(size=(10_000, 96)).astype(np.float32)
+    vectors[9800:] = vectors[:200] + random.normal(0, 0.01, (200, 96))
+    rows = table({row: f"text {row}" for row in range(len(vectors))}, vector=list(vectors))
+    night(rows[:9000], 0, vector_column="vector", guard=False, threshold=0.99)
+    assert night(rows[9000:], 3000).removed.num_rows == 200
 
 
 def test_ids_of_another_kind_are_refused_and_a_narrower_kind_is_widened(night, tmp_path):

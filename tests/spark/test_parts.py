@@ -22,6 +22,7 @@ from sts_encoder.spark.engine.components import label_components
 from sts_encoder.spark.runtime.cluster import Sizing
 from sts_encoder.spark.runtime.columns import from_bytes, packed, to_bytes
 from sts_encoder.spark.runtime.hadoop import canonical
+from sts_encoder.spark.runtime.shuffle import in_blocks
 from sts_encoder.spark.runtime.work import work_folder
 
 
@@ -71,6 +72,15 @@ def test_marks_meet_their_rows_in_any_layout(work, nodes):
     assert found("joined", table.joined("hash", [marks], "a", "a")) == [10, 10, 90, 90]
     assert found("among", table.among("hash", [marks], "a", "a")) == [10, 90]
     assert found("others", table.among("hash", [marks], "a", "a", others=True)) == [0, 40, 70]
+
+
+def test_only_rows_out_of_order_travel(work):
+    nodes = [[*range(9), 25], [], [*range(10, 19), -1], [*range(20, 25), *range(30, 35)]]
+    table = work.put("rows", [{"node": np.array(each, np.int64)} for each in nodes], "node")
+    side = table.side("node", "node", lambda rows: np.asarray(rows["node"]) // 10)
+    blocks = in_blocks([side], 4).each(lambda block: sorted(block[1][0]["node"].to_pylist())).gather(list)
+    assert blocks == [[[*range(9)]], [[*range(10, 19)]], [[*range(20, 26)]], [[*range(30, 35)]]]
+    assert [each.to_pylist() for each in side.saved.strays(range(3))] == [[{"node": 25}]]
 
 
 def test_a_chain_too_long_for_a_task_takes_few_rounds(work, monkeypatch):

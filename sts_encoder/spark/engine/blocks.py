@@ -89,8 +89,10 @@ class Blocks:
                 yield from _bundles(own, np.arange(len(own)), homes, _HOME if lives else _VISITOR)
                 yield from _bundles(own, rows, blocks, _VISITOR)
 
-        names = f"node {key} vector"
-        return [table.scan(names).map(partial(send, lives, visits)) for table, lives, visits in self.parties]
+        return [
+            table.scan(routing.get().columns(key, visits=visits)).map(partial(send, lives, visits))
+            for table, lives, visits in self.parties
+        ]
 
     def _in_blocks(self, sent: list[Plan], example: np.ndarray, search: Search, streamed: int) -> Plan:
         def run(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Columns]:

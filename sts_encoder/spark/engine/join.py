@@ -151,8 +151,7 @@ def cross_join(
     if queries.rows <= (0 if truth else nb.SMALL_PARTITION):
         return exact_nearest(queries.read(f"hash {key} vector node"), base, key, threshold, k), None
     are_few = 4 * queries.rows <= min(base.rows, work.sizing.rows_per_task)
-    # A shuffle needs to know how full each cell is, which training tells.
-    routing, sample = _prepare(queries, base, key, truth is None, sampled, work, cells if are_few else None)
+    routing, sample = _prepare(queries, base, key, truth is None, sampled, work, cells)
     shipped, plan, matched = ship(work.session, routing), None, 1.0
     if truth is not None:
         nearest = work.save("recall", exact_nearest(sample, base, key, threshold, k), RANKED)
@@ -180,7 +179,8 @@ def cross_join(
     if are_few:
         # They go to every part of `base`, which stays where it is.
         visitors = ship(work.session, whole(queries.read(f"node {key} vector"), visits=True))
-        return best_of_each(base.scan(f"node {key} vector").map(in_place).to_frame("a b score"), k), plan
+        found = base.scan(routing.columns(key, visits=False)).map(in_place)
+        return best_of_each(found.to_frame("a b score"), k), plan
     parties = [Party(base, lives=True, visits=False), Party(queries, lives=False, visits=True)]
     blocks, streamed = (
         Blocks(parties, key, shipped, probes, unpacked(sample), work),

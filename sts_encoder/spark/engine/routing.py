@@ -3,7 +3,7 @@
 import math
 import tempfile
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Self
 
@@ -28,7 +28,7 @@ from sts_encoder.spark.runtime.columns import (
 )
 from sts_encoder.spark.runtime.shipping import ship
 from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_hash, shuffled
-from sts_encoder.spark.runtime.stream import SparkStream
+from sts_encoder.spark.runtime.stream import SparkStream, histogram
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
 
@@ -51,6 +51,7 @@ class Routing:
     layout: Layout
     lows: np.ndarray
     highs: np.ndarray
+    is_stored: bool = False  # the cells are a state's, whose keepers know their `home`
 
     @classmethod
     def of(cls, layout: Layout, sizes: np.ndarray) -> Self:
@@ -64,12 +65,19 @@ class Routing:
         highs[order] = shares[order].cumsum()
         return cls(layout, (highs - shares).clip(0), highs)
 
+    def columns(self, key: str, *, visits: bool) -> str:
+        """What `heads` reads."""
+        return f"node {key} vector" + " home" * (self.is_stored and not visits)
+
     def heads(self, batch: Batch, key: str, probes: int, *, visits: bool) -> np.ndarray:
         """Of `head_type`. Without `visits`, a route ends at its home."""
         heads, keys = np.empty(len(batch), head_type(probes)), unsigned(batch, key)
-        routes = self.layout.route(unpacked(batch), keys, probes if visits else min(probes, 1))
         heads["node"], heads["key"], heads["route"] = values(batch, "node"), keys, -1
-        heads["route"][:, : routes.shape[1]] = routes
+        if visits:
+            heads["route"] = self.layout.route(unpacked(batch), keys, probes)
+        else:
+            stored = values(batch, "home") if self.is_stored else None
+            heads["route"][:, 0] = self.layout.homes(unpacked(batch), keys, probes, stored)
         return heads
 
     def blocks(
@@ -104,7 +112,7 @@ def _alike_together(points: np.ndarray, members: np.ndarray) -> np.ndarray:
 
 
 def fit_routing(texts: Table, key: str, exact: bool, work: Work, cells: Cells | None = None) -> Routing:
-    """Finds the large keys and trains cells for them, unless it is given some, as `Layout.fit` does."""
+    """As `Layout.fit`: finds the large keys, and trains cells unless the texts have homes in some."""
 
     def count_keys(_: object) -> list[list[int]]:
         keys = SparkStream(
@@ -124,7 +132,7 @@ def fit_routing(texts: Table, key: str, exact: bool, work: Work, cells: Cells | 
     if exact or not rows:
         return Routing.of(Layout(None, large_keys), np.zeros(1))
     if cells is not None:
-        return Routing.of(Layout(cells, large_keys), np.zeros(len(cells)))
+        return replace(Routing.of(Layout(cells, large_keys), home_counts(texts, cells)), is_stored=True)
     subregions, names = subregion_count(rows), f"hash {key} vector"
     size = min(subregions * SAMPLES_PER_CELL or rows, training_size(rows))
 
@@ -140,6 +148,11 @@ def fit_routing(texts: Table, key: str, exact: bool, work: Work, cells: Cells | 
     if subregions:
         cells, sizes = _divide(texts, key, Layout(cells, large_keys), rows, work)
     return Routing.of(Layout(cells, large_keys), sizes)
+
+
+def home_counts(keepers: Table, cells: Cells) -> np.ndarray:
+    homes = keepers.scan("home").each(partial(values, name="home"))
+    return histogram(homes, len(keepers.parts), len(cells))
 
 
 def _counted(keys: np.ndarray, rows: np.ndarray | int) -> np.ndarray:

@@ -66,7 +66,7 @@ class SparkTexts:
     distinct: Distinct
     is_reference: bool
     work: Work
-    cells: Cells | None = None  # a state's
+    cells: Cells | None = None  # a state's, in which each text has a `home`
 
     @property
     def count(self) -> int:
@@ -92,7 +92,7 @@ class SparkTexts:
             return self
         names = " ".join(dict.fromkeys(["hash", "grp", *TEXTS.split()]))
         parts = [sample_of("sample", self.table, names, count, self.work)] if count else []
-        return replace(self, table=self.work.put("sample", parts, TEXTS))
+        return replace(self, table=self.work.put("sample", parts, TEXTS), cells=None)
 
     def having(self, pairs: SparkPairs, least: int = 1, end: str = "a") -> Self:
         if pairs.table.rows < least:
@@ -105,7 +105,7 @@ class SparkTexts:
     def among(self, pairs: Plan, end: str, others: bool = False) -> Self:
         """The texts at this end of the pairs, or else the `others`."""
         chosen = self.table.among(TEXTS.removeprefix("node "), [pairs], end, end, others=others)
-        return replace(self, table=self.work.save("join", chosen, TEXTS))
+        return replace(self, table=self.work.save("join", chosen, TEXTS), cells=None)
 
     def pairs_with(self, base: "SparkTexts", pairs: Any) -> SparkPairs:
         is_among = not base.is_reference

@@ -4,6 +4,8 @@ import math
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from io import BufferedReader, RawIOBase
+from itertools import chain, groupby
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -14,6 +16,7 @@ from pyspark.sql import functions as F
 from sts_encoder.native import string_buffers
 from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, runs, stacked, task_number
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, conformed, scattered, schema_of, values
+from sts_encoder.spark.runtime.parts import POINTERS, Saved
 from sts_encoder.text.normalise import hash_texts
 
 _PIECES = "block kind place content"
@@ -27,11 +30,12 @@ Kinds = Iterator[tuple[int, Iterator[Any]]]
 
 
 class Side(NamedTuple):
-    """`blocks` gives each row's, from these columns."""
+    """`blocks` gives each row's, from these columns. If they are `saved`, the plan numbers the parts."""
 
     plan: Plan
     names: str
     blocks: Callable[[Batch], np.ndarray]
+    saved: Saved | None = None
 
 
 def by_hash(name: str, width: int) -> Callable[[Batch], np.ndarray]:
@@ -49,7 +53,15 @@ def by_range(name: str, starts: np.ndarray) -> Callable[[Batch], np.ndarray]:
 
 def shuffled(sides: Mapping[int, Side], width: int, *, with_all: bool = False) -> Plan:
     """Gives each block's number and its `Kinds` of batches. `with_all` includes empty blocks."""
-    schemas = {kind: schema_of(side.names) for kind, side in sides.items()}
+    # A side's rows travel as an even kind, and any pointers to them as the next.
+    sent, saved = dict[int, Side](), {kind: side.saved for kind, side in sides.items() if side.saved}
+    for kind, side in sides.items():
+        sent[2 * kind] = side._replace(plan=side.plan.map(side.saved.strays)) if side.saved else side
+        if side.saved:
+            sent[2 * kind + 1] = Side(
+                side.plan.map(side.saved.pointers), POINTERS, partial(values, name="block")
+            )
+    schemas = {kind: schema_of(side.names) for kind, side in sent.items()}
 
     def send(
         kind: int, blocks_of: Callable[[Batch], np.ndarray], batches: Iterator[Columns]
@@ -69,8 +81,13 @@ def shuffled(sides: Mapping[int, Side], width: int, *, with_all: bool = False) -
         for message in pa.ipc.MessageReader.open_stream(BufferedReader(_Joined(_contents(pieces)))):
             yield pa.ipc.read_record_batch(message, schemas[kind])
 
-    plans = [side.plan.map(partial(send, kind, side.blocks)) for kind, side in sides.items()]
-    return _regrouped(plans, width, with_all, read)
+    def by_side(block: tuple[int, Kinds]) -> tuple[int, Kinds]:
+        rows = ((kind // 2, saved[kind // 2].fetch(some) if kind % 2 else some) for kind, some in block[1])
+        both = groupby(rows, itemgetter(0))
+        return block[0], ((kind, chain.from_iterable(map(itemgetter(1), run))) for kind, run in both)
+
+    plans = [side.plan.map(partial(send, kind, side.blocks)) for kind, side in sent.items()]
+    return _regrouped(plans, width, with_all, read).each(by_side)
 
 
 def in_blocks(sides: Sequence[Side], width: int) -> Plan:

@@ -1,15 +1,13 @@
 """A stage's result, in parts: Arrow files that tasks map, or Parquet where only Spark can open them."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from pathlib import Path
-from typing import Any
+from typing import cast
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-import pyarrow.parquet as pq
 from pyspark.sql import DataFrame, SparkSession
 from pyspark.sql import functions as F
 from pyspark.sql.pandas.types import from_arrow_schema
@@ -18,6 +16,7 @@ from sts_encoder.pipeline.texts import spans_of
 from sts_encoder.spark.runtime.cluster import Batches, Plan, in_tables, numbered_tasks, stacked
 from sts_encoder.spark.runtime.columns import Batch, beside, schema_of, values
 from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path
+from sts_encoder.spark.runtime.parts import Saved, read_part
 from sts_encoder.spark.runtime.shuffle import Kinds, Side, by_range, shuffled
 from sts_encoder.store.locations import Location
 
@@ -44,6 +43,10 @@ class Table:
     def size(self) -> int:
         return sum(self.parts.values())
 
+    @property
+    def files(self) -> list[Location]:
+        return [self.place / name for name in self.parts]
+
     def select(self, names: str) -> DataFrame:
         if not is_hadoop(self.place):
             is_wide = {"text", "vector", "embedding"} & {*names.split()}
@@ -55,25 +58,26 @@ class Table:
         """For rows that go straight to Python, which then reads them without a detour through the JVM."""
         if is_hadoop(self.place):
             return Plan(self.select(names))
-        files = [self.place / name for name in self.parts]
+        files = self.files
+        return self._numbers(planned_size).map(
+            lambda numbers: (each for number in numbers for each in read_part(files[number], names))
+        )
 
-        def read(numbers: Any) -> Batches:
-            for number in numbers:
-                yield from read_part(files[number], names) if files else ()
-
-        return numbered_tasks(self.session, len(files) or 1, planned_size).map(read)
+    def side(self, names: str, keys: str, blocks: Callable[[Batch], np.ndarray]) -> Side:
+        """For a shuffle that most rows are in order for. See `Saved`; the parts must be Arrow files."""
+        return Side(self._numbers(), names, blocks, Saved(self.files, names, keys, blocks))
 
     def in_one_task(self, names: str) -> Plan:
         if is_hadoop(self.place):
             return Plan(self.select(names).repartition(1))
-        files = [self.place / name for name in self.parts]
+        files = self.files
         return numbered_tasks(self.session, 1).map(
             lambda task: (each for _ in task for file in files for each in read_part(file, names))
         )
 
     def batches(self, names: str) -> Batches:
         """On the driver, a part after the other."""
-        return itertools.chain.from_iterable(read_part(self.place / name, names) for name in self.parts)
+        return itertools.chain.from_iterable(read_part(file, names) for file in self.files)
 
     def read(self, names: str) -> pa.Table:
         return next(in_tables(self.batches(names)), schema_of(names).empty_table())
@@ -90,20 +94,20 @@ class Table:
         )
 
     def joined(
-        self, names: str, marks: Sequence[Plan], columns: str, on: str, *, keep_all: bool = False
+        self, names: str, marks: Sequence[Plan | Side], columns: str, on: str, *, keep_all: bool = False
     ) -> Plan:
         """The `columns` of each mark, beside the key and `names` of the row whose key is the mark's `on`.
 
         Where the keys rise, the marks go to the parts, which stay where they are. With `keep_all`, each row
-        comes once, with any one of its marks or with nulls.
+        comes once, with any one of its marks or with nulls. Marks that are a `Side` name their parts.
         """
         key = self.schema.names[0]
         if not self.starts:
-            keyed = stacked(marks, columns)
+            keyed = stacked(cast(Sequence[Plan], marks), columns)
             keyed = (keyed.dropDuplicates([on]) if keep_all else keyed).withColumn(key, F.col(on))
             keyed = keyed if is_hadoop(self.place) else keyed.hint("merge")  # Spark cannot know their size
             return Plan(self.select(f"{key} {names}").join(keyed, key, "left" if keep_all else "inner"))
-        files, no_marks = [self.place / name for name in self.parts], schema_of(columns).empty_table()
+        files, no_marks = self.files, schema_of(columns).empty_table()
 
         def merge(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Batch]:
             for part, kinds in blocks:
@@ -113,8 +117,10 @@ class Table:
                     for rows in read_part(files[part], f"{key} {names}"):
                         yield from _merged(rows, some, values(some, on), keep_all)
 
+        by_part = by_range(on, np.array(self.starts))
         sides = {
-            kind: Side(each, columns, by_range(on, np.array(self.starts))) for kind, each in enumerate(marks)
+            kind: each if isinstance(each, Side) else Side(each, columns, by_part)
+            for kind, each in enumerate(marks)
         }
         merged = shuffled(sides, len(files), with_all=keep_all).map(merge)
         return merged.map(lambda batches: in_tables(batches, _JOINED_BYTES // 8))
@@ -126,19 +132,12 @@ class Table:
         every = self.joined(names, marks, columns, on, keep_all=True)
         return every.each(lambda rows: rows.filter(rows[on].is_null() if others else rows[on].is_valid()))
 
-
-def read_part(file: Location, names: str) -> Batches:
-    with pa.memory_map(file.path) if file.is_local else file.open() as stream:
-        if is_hadoop(file):
-            yield from pq.ParquetFile(stream).iter_batches(columns=names.split())
-            return
-        fields = list(map(pa.ipc.open_file(stream).schema.get_field_index, names.split()))
-        reader = pa.ipc.open_file(stream, options=pa.ipc.IpcReadOptions(included_fields=fields))
-        yield from (reader.get_batch(each).select(names.split()) for each in range(reader.num_record_batches))
-
-
-def part_writer(place: Location, file: Path, schema: pa.Schema) -> Any:
-    return pq.ParquetWriter(file, schema) if is_hadoop(place) else pa.ipc.new_file(str(file), schema)
+    def _numbers(self, planned_size: int = 0) -> Plan:
+        """A task for each part, which gets its number."""
+        count = len(self.parts)
+        return numbered_tasks(self.session, count or 1, planned_size).map(
+            lambda some: (each for each in some if each < count)
+        )
 
 
 def _merged(rows: pa.RecordBatch, marks: pa.Table, wanted: np.ndarray, keep_all: bool) -> Iterator[Batch]:

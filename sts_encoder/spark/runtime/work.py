@@ -20,8 +20,9 @@ from sts_encoder.progress import Progress
 from sts_encoder.spark.runtime.cluster import Plan, Sizing, in_tables, task_number
 from sts_encoder.spark.runtime.columns import Columns, conformed, schema_of
 from sts_encoder.spark.runtime.hadoop import is_hadoop, literal_path, spark_path
+from sts_encoder.spark.runtime.parts import part_writer
 from sts_encoder.spark.runtime.session import SparkError, spark_failures
-from sts_encoder.spark.runtime.table import KEYS, Table, part_writer
+from sts_encoder.spark.runtime.table import KEYS, Table
 from sts_encoder.store.disk import WriteError
 from sts_encoder.store.locations import Location
 from sts_encoder.store.markers import STAGING_SUFFIX

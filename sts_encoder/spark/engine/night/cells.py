@@ -1,13 +1,11 @@
 """Keeps a state's cells fit, for the nights that the local engine runs. See state/retraining.py."""
 
-from functools import partial
-
 import numpy as np
 
 from sts_encoder.neighbours import Cells
 from sts_encoder.spark.engine.night.logs import Logs
 from sts_encoder.spark.engine.night.rows import with_fate
-from sts_encoder.spark.engine.routing import fit_routing
+from sts_encoder.spark.engine.routing import fit_routing, home_counts
 from sts_encoder.spark.runtime.columns import unpacked, values
 from sts_encoder.spark.runtime.shipping import ship
 from sts_encoder.spark.runtime.stream import histogram
@@ -22,7 +20,7 @@ def with_fit_cells(state: State, old: Table, new: Table, logs: Logs, outdated: T
     """`old` and `new` are its keepers now, and `outdated` the entries of their log."""
     cells, sizes = state.cells, np.array([old.rows + new.rows])
     if cells is not None:
-        sizes = _sizes(old, cells, work, are_housed=True) + _sizes(new, cells, work)
+        sizes = home_counts(old, cells) + _sizes(new, cells, work)
     if not need_training(state, sizes) and not (cells is not None and _betray(cells, logs, outdated, work)):
         return state
     with work.progress.stage("retrain"):
@@ -32,14 +30,11 @@ def with_fit_cells(state: State, old: Table, new: Table, logs: Logs, outdated: T
         return with_cells(state, cells, sizes if cells is None else _sizes(keepers, cells, work))
 
 
-def _sizes(keepers: Table, cells: Cells, work: Work, *, are_housed: bool = False) -> np.ndarray:
+def _sizes(keepers: Table, cells: Cells, work: Work) -> np.ndarray:
     if not keepers.rows:
         return np.zeros(len(cells), np.int64)
-    if are_housed:
-        homes = keepers.scan("home").each(partial(values, name="home"))
-    else:
-        shipped = ship(work.session, cells)
-        homes = keepers.scan("vector").each(lambda some: shipped.get().route(unpacked(some), 1)[:, 0])
+    shipped = ship(work.session, cells)
+    homes = keepers.scan("vector").each(lambda some: shipped.get().route(unpacked(some), 1)[:, 0])
     return histogram(homes, len(keepers.parts), len(cells))
 
 

@@ -119,7 +119,7 @@ class SparkNight(SparkEngine):
             retrained=state.cells is not None and state.cells is not before.cells,
             rows=rows.rows - counts["forgotten"],
         )
-        return read_results(rows, given.num_rows, state.id_type, fields.id_type, self._shipped(), work)
+        return read_results(rows, state.id_type, fields.id_type, self._shipped(), work)
 
     def write(self, linked: Decided, output: Output, summariser: Summariser[Sum]) -> Written[Sum]:
         written = write_tables(

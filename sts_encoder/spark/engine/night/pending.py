@@ -110,20 +110,25 @@ def stored_copies(rows: Table, has_standing: bool, normaliser: int, work: Work) 
     if not has_standing:
         return work.put("copies", [], _DECIDED_MARKS)
 
-    def keyed(names: str, *fates: int) -> Plan:
+    def keyed(*fates: int) -> Plan:
         def add(some: Batch) -> Columns:
             some = some.filter(values(some, "hash") != BLANK_HASH)
             keys = combine_keys(copy_keys(unsigned(some, "grp"), distinct_keys(some)), unsigned(some, "hash"))
             return beside(some, a=some["rank"], key=keys)
 
-        return with_fate(rows, f"rank hash grp keys {names}", *fates).each(add)
+        return with_fate(rows, "rank hash grp keys", *fates).each(add)
 
     def rivals(block: tuple[int, list[pa.Table]]) -> Columns:
         pending, stored = block[1]
-        return stored.filter(pc.is_in(stored["key"], pending["key"].combine_chunks()))
+        return pa.concat_tables(
+            one.filter(pc.is_in(one["key"], other["key"].combine_chunks()))
+            for one, other in [(pending, stored), (stored, pending)]
+        )
 
     def copies(block: tuple[int, list[pa.Table]]) -> Columns:
-        pending, stored = block[1][0], block[1][1].sort_by("entry")
+        (every,) = block[1]
+        stands = has(every, "fate", STANDS)
+        pending, stored = every.filter(~stands), every.filter(stands).sort_by("entry")
         texts = TextStore([array(pending, "text")], Path(tempfile.gettempdir()), normaliser)
         keys, numbers = values(pending, "key"), np.arange(len(pending))
         found = copies_among(values(stored, "key"), array(stored, "text").take, keys, texts, numbers)
@@ -133,11 +138,12 @@ def stored_copies(rows: Table, has_standing: bool, normaliser: int, work: Work) 
         return own | {"a": pending["a"].filter(found != ABSENT)}
 
     width = work.sizing.width(rows.rows, rows.text_bytes)
-    by_key, names = by_hash("key", width), f"entry text {_DECIDED}"
-    thin = [Side(keyed("", *PENDING), "key", by_key), Side(keyed("", STANDS), "a key", by_key)]
-    stored = rows.joined(names, [in_blocks(thin, width).each(rivals)], "a key", "a")
-    sides = [Side(keyed("text", *PENDING), "a key text", by_key), Side(stored, f"key {names}", by_key)]
-    return work.save("copies", in_blocks(sides, width).each(copies), _DECIDED_MARKS)
+    by_key, names = by_hash("key", width), f"fate entry text {_DECIDED}"
+    thin = [Side(keyed(*fates), "a key", by_key) for fates in (PENDING, [STANDS])]
+    whole = Side(
+        rows.joined(names, [in_blocks(thin, width).each(rivals)], "a key", "a"), f"a key {names}", by_key
+    )
+    return work.save("copies", in_blocks([whole], width).each(copies), _DECIDED_MARKS)
 
 
 def pending_units(rows: Table, copies: Table, normaliser: int, work: Work) -> Table:
@@ -166,18 +172,29 @@ def kept_texts(rows: Table, logs: Logs, has_keys: bool, work: Work) -> Table:
         np.maximum.at(keys := np.zeros((len(keepers), own.shape[1]), np.uint64), places, own)
         return {"a": keepers, "keys": packed(keys)}
 
-    def texts(some: Batch) -> Columns:
-        some = some.filter(has(some, "fate", STANDS) & has(some, "verdict", KEPT))
-        return beside(some, node=some["rank"], id=to_bytes(some["rank"]), copies=1)
+    def is_kept(some: Batch) -> np.ndarray:
+        return has(some, "fate", STANDS) & has(some, "verdict", KEPT)
 
-    names = "fate verdict place text hash grp"
-    plan, width = rows.scan(f"rank {names}"), work.sizing.width(rows.rows)
+    def by_part(some: Batch) -> np.ndarray:
+        places = np.asarray(some["place"].fill_null(0))
+        return np.where(is_kept(some), np.searchsorted(starts[1:], places, "right"), -1)
+
+    names, starts = "fate verdict place text hash grp", np.array(logs.keepers.starts)
     if has_keys:
+        width = work.sizing.width(rows.rows)
         members = Side(with_fate(rows, "keeper keys", STANDS), "keeper keys", by_hash("keeper", width))
-        plan = rows.among(names, [in_blocks([members], width).each(cluster_keys)], "a keys", "a")
-    plan = plan.each(texts)
+        keyed = rows.among(names, [in_blocks([members], width).each(cluster_keys)], "a keys", "a")
+        rows = work.save("recognise", keyed, f"rank {names} keys")
+    names = f"rank {names} keys"
     if logs.keepers.rows:
-        plan = logs.keepers.joined("key home vector", [plan], "place id text hash grp keys copies", "place")
+        plan = logs.keepers.joined(
+            "key home vector", [rows.side(names, "fate verdict place", by_part)], names, "place"
+        )
+    else:
+        plan = rows.scan(names).each(
+            lambda some: some.append_column("node", some["rank"]).filter(is_kept(some))
+        )
+    plan = plan.each(lambda some: beside(some, id=to_bytes(array(some, "rank")), copies=1))
     return work.save("recognise", plan, f"{TEXTS} home")
 
 

@@ -1,7 +1,8 @@
-"""The input's results: its rows go to blocks by their keepers, and state/results.py reads each block."""
+"""The input's results: its clusters go to blocks by their keepers, and state/results.py reads each block."""
 
 import tempfile
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -16,6 +17,7 @@ from sts_encoder.spark.engine.decisions import DECISIONS, Decided, as_saved
 from sts_encoder.spark.engine.linkage import NODE, PAIR, RETURNING
 from sts_encoder.spark.engine.night.rows import has
 from sts_encoder.spark.engine.texts import distinct_keys
+from sts_encoder.spark.runtime.cluster import renamed
 from sts_encoder.spark.runtime.columns import Batch, Columns, array, beside, from_bytes, unsigned, values
 from sts_encoder.spark.runtime.shipping import Shipped
 from sts_encoder.spark.runtime.shuffle import Side, by_hash, in_blocks
@@ -25,38 +27,41 @@ from sts_encoder.state.log import ABSENT
 from sts_encoder.state.results import Standing, typed_like
 from sts_encoder.state.tables import BLANK_TEXT
 
-_GIVEN = "rank id row unit first_run hash grp keys text keeper score verdict strength"
-_KEEPERS = "rank id text"
+_GIVEN = "id row unit first_run hash grp keys text keeper score verdict strength"
 
 
 def read_results(
-    rows: Table, count: int, stored: pa.DataType, given: pa.DataType, shipped: Shipped[Context], work: Work
+    rows: Table, stored: pa.DataType, given: pa.DataType, shipped: Shipped[Context], work: Work
 ) -> Decided:
-    """For the `count` rows of the input. Ids have the type `stored`, and are `given` in another."""
+    """For the rows of the input. Ids have the type `stored`, and are `given` in another."""
 
-    def of_input(some: Batch) -> Columns:
-        some = some.filter(some["row"].is_valid())
+    def not_unique(some: Batch) -> Columns:
+        """With the keepers that the input names but lacks."""
+        is_blank = np.asarray(some["row"].is_valid()) & has(some, "verdict", BLANK_TEXT)
+        some = some.filter(np.asarray(some["a"].is_valid()) | _is_removed_here(some) | is_blank)
         return beside(some, text=pc.coalesce(some["given_text"], some["text"]))
 
-    absent = work.put("decide", [], _KEEPERS)
-    if rows.rows > count:
-        named = rows.scan("rank row keeper").each(
-            lambda some: {"a": some["keeper"].filter(_is_removed_here(some)).unique()}
+    def run(block: tuple[int, list[pa.Table]]) -> Iterator[Columns]:
+        (some,) = block[1]
+        return _results(
+            shipped.get(), some.filter(some["row"].is_valid()), some.filter(some["row"].is_null())
         )
-        keepers = rows.among("id text row", [named], "a", "a")
-        absent = work.save("decide", keepers.each(lambda some: some.filter(some["row"].is_null())), _KEEPERS)
-    width = work.sizing.width(count, rows.text_bytes * count / max(rows.rows, 1) + absent.size)
-    sides = [Side(rows.scan(f"{_GIVEN} given_text").each(of_input), _GIVEN, by_hash("keeper", width))]
-    sides.append(Side(absent.scan(_KEEPERS), _KEEPERS, by_hash("rank", width)))
-    blocks = in_blocks(sides, width).map(
-        lambda blocks: (each for _, tables in blocks for each in _results(shipped.get(), *tables))
+
+    named = rows.scan("rank row keeper").each(
+        lambda some: {"a": some["keeper"].filter(_is_removed_here(some)).unique()}
     )
-    names = f"{DECISIONS} first_run"
-    results = work.save("decide", blocks, f"kind node {names}")
+    every = rows.joined(f"{_GIVEN} given_text", [named], "a", "a", keep_all=True)
+    shared = work.save("decide", every.each(not_unique), columns := f"rank {_GIVEN}")
+    width, names = work.sizing.width(shared.rows, shared.text_bytes), f"{DECISIONS} first_run"
+    blocks = in_blocks([Side(shared.scan(columns), columns, by_hash("keeper", width))], width)
+    results = work.save("decide", blocks.each(run).map(chain.from_iterable), f"kind node {names}")
     decisions = results.scan(f"kind {names}").each(lambda some: some.filter(has(some, "kind", NODE)))
-    kept = stored, shown_type(absent, "id", stored, given)
+    alone = rows.among("row first_run", [renamed(shared.scan("rank"), a="rank")], "a", "a", others=True)
+    unique = alone.each(lambda some: beside(some.filter(some["row"].is_valid()), reason=UNIQUE))
+    kept = stored, shown_type(shared, "id", stored, given)
     types = {"id": (stored, given), "kept_id": kept, "via_id": kept, "reference_id": (stored, given)}
-    return Decided(work.save("decide", decisions, names), results, types, more={"first_run": pa.int32()})
+    saved, rest = (work.save("decide", each, names) for each in (decisions, unique))
+    return Decided(saved.followed_by(rest), results, types, more={"first_run": pa.int32()})
 
 
 def shown_type(table: Table, name: str, stored: pa.DataType, given: pa.DataType) -> pa.DataType:
@@ -67,8 +72,8 @@ def shown_type(table: Table, name: str, stored: pa.DataType, given: pa.DataType)
     return given if all(fits.gather(all)) else stored
 
 
-def _is_removed_here(rows: Batch) -> pa.Array:
-    return pc.and_(rows["row"].is_valid(), pc.not_equal(rows["rank"], rows["keeper"]))
+def _is_removed_here(rows: Batch) -> np.ndarray:
+    return np.asarray(pc.and_(rows["row"].is_valid(), pc.not_equal(rows["rank"], rows["keeper"])))
 
 
 def _results(context: Context, rows: pa.Table, absent: pa.Table) -> Iterator[Columns]:
@@ -93,9 +98,7 @@ def _results(context: Context, rows: pa.Table, absent: pa.Table) -> Iterator[Col
         array(absent, "text").take,
     )
     of_rows, every = rows.select(["row", "first_run"]).take, np.arange(len(rows))
-    yield beside(of_rows(every[standing.is_unique]), kind=NODE, reason=UNIQUE)
-    others = every[~standing.is_unique]
-    for some in (others[span] for span in texts.spans(others)):
+    for some in (every[span] for span in texts.spans(every)):
         yield as_saved(standing.decisions(some)) | beside(of_rows(some), kind=NODE)
     kept_ids, ids, matches = standing.pairs()
     yield {"kind": PAIR, "kept_id": kept_ids, "id": ids, "score": matches.score, "strength": matches.strength}
