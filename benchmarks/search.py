@@ -12,6 +12,7 @@ from benchmarks import harness
 from sts_encoder.search import Index, files
 
 K = 10
+REPEATS = 5
 
 
 def sample_texts(path: Path, count: int) -> list[str]:
@@ -36,9 +37,9 @@ def top_scores(index: Index, queries: list[str], exact: bool) -> tuple[np.ndarra
 
 def compare(index: Index, flat: faiss.Index, queries: list[str], checked: int) -> list[str]:
     """Our exact search is the truth for all queries, once FAISS has agreed with it on the first few."""
-    top_scores(index, queries[:1], exact=True)  # checks the files, which is no query's work
-    truth, exact_seconds = top_scores(index, queries, exact=True)
-    found, seconds = top_scores(index, queries, exact=False)
+    turns = [[top_scores(index, queries, exact) for exact in (True, False)] for _ in range(REPEATS)]
+    (truth, _), (found, _) = turns[0]
+    exact_seconds, seconds = np.median([[seconds for _, seconds in turn] for turn in turns], axis=0)
     start = time.perf_counter()
     index.search_many(queries, K)
     hybrid_seconds = (time.perf_counter() - start) / len(queries)

@@ -5,6 +5,7 @@ as far apart as the query is from the centre, and the sum of those gaps is the e
 """
 
 import math
+import mmap
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
@@ -19,14 +20,14 @@ EXACT_TEXTS = 50_000  # up to here, an exact search takes well under a milliseco
 TUNING_QUERIES = 1000
 TUNING_K = 10
 TARGET_RECALL = 0.995
-READ_SHARE = 0.75  # of the dimensions: where a query lies near the centre, a row's side says little
+READ_SHARE = 2 / 3  # of the dimensions: where a query lies near the centre, a row's side says little
 LEAST_MARGIN = 16  # in the kernel's units, of which an unrelated row is 255 away
 # A query with more candidates is quicker in an exact search.
 CANDIDATE_SHARE, LEAST_ROOM, MOST_ROOM = 32, 1 << 12, 1 << 16
 
 _BLOCK = 256  # as in signs.c
 _FAR = 255
-_QUERIES_AT_ONCE = 128  # whose tables stay in the cache
+_QUERIES_AT_ONCE = 256  # whose tables stay in the cache
 _BITS = np.arange(16) >> np.arange(4)[:, None] & 1
 _kernel = Kernel("search/signs")
 
@@ -113,7 +114,9 @@ class Signs:
     ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         count, rows = len(queries), len(self.vectors)
         room = min(max(rows // CANDIDATE_SHARE, LEAST_ROOM), MOST_ROOM)
-        found, sizes, kths = np.empty((count, room), np.uint64), *np.empty((2, count), np.int64)
+        # Little of the room is used. NumPy would ask for huge pages, and the system would clear them whole.
+        pages = mmap.mmap(-1, 8 * room * max(count, 1), access=mmap.ACCESS_COPY)
+        found, sizes, kths = np.ndarray((count, room), np.uint64, pages), *np.empty((2, count), np.int64)
         width, (tables, parts) = -(-len(self.centre) // 8), self._tables(queries)
         _kernel.candidates(
             self.bits, rows, width, tables, parts, parts.shape[1], count, k, margin, room, found, sizes, kths
