@@ -77,11 +77,6 @@ static Step number(const Lexicon *lexicon, const Word *a, const Word *b) {
 
 #define COURTESY (GREETING | CLOSING | APOLOGY)
 
-/* Spoken of, not used. */
-static inline int is_quoted(const Word *word, int size) {
-    return is_mark(word - 1, "\"'") && is_mark(word + size, "\"'");
-}
-
 /* Whether its column or turn says nothing else, so that the courtesy is the message. */
 static int is_all_courtesy(const Lexicon *lexicon, const Word *word) {
     for (int back = 0; !is(word - 1, IS_EDGE); back++, word--)
@@ -94,7 +89,7 @@ static int is_all_courtesy(const Lexicon *lexicon, const Word *word) {
 /* A greeting, thanks or apology that is a clause of its own, or that runs straight into a sentence. */
 static Step courtesy_phrase(const Lexicon *lexicon, const Word *a, const Word *b) {
     int size = phrase_size(lexicon, a, COURTESY);
-    if (!size || any_literal(a, size) || !stands_alone(a, size) || is_quoted(a, size)) return NO_STEP;
+    if (!size || any_literal(a, size) || !stands_alone(a, size)) return NO_STEP;
     const Word *next = a + size;
     uint64_t kind = size == phrase_size(lexicon, a, GREETING)  ? GREETING
                     : size == phrase_size(lexicon, a, CLOSING) ? CLOSING
@@ -114,7 +109,7 @@ static Step courtesy_phrase(const Lexicon *lexicon, const Word *a, const Word *b
 static Step courtesy_to_someone(const Lexicon *lexicon, const Word *a, const Word *b) {
     enum { LONGEST_NAME = 3 };
     int size = starts_clause(a) ? phrase_size(lexicon, a, GREETING | CLOSING) : 0;
-    if (!size || is_quoted(a, size)) return NO_STEP;
+    if (!size) return NO_STEP;
     int is_closing = size == phrase_size(lexicon, a, CLOSING);
     const Word *name = a + size + is_mark(a + size, is_closing ? ",-" : ","),
                *end = name + phrase_size(lexicon, name, ADDRESSEE);
@@ -135,7 +130,7 @@ static Step filler(const Lexicon *lexicon, const Word *a, const Word *b) {
         if (has(a - 1, NEGATION) || has(a + size, QUANTIFIER | NEGATION) ||
             !(has(a + size, VERB | GRAMMAR) || ends_clause(a + size)))
             return NO_STEP;
-    return size && is_ordinary(a) && stands_alone(a, size) && !is_quoted(a, size) && !is_all_courtesy(lexicon, a)
+    return size && is_ordinary(a) && stands_alone(a, size) && !is_all_courtesy(lexicon, a)
                ? (Step){size, 0}
                : NO_STEP;
 }

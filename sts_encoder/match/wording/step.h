@@ -35,3 +35,13 @@ static inline int stands_alone(const Word *word, int size) {
 
 static inline int ends_clause(const Word *word) { return is(word, IS_EDGE | OPENS) || is_mark(word, ".,;:!?\")"); }
 static inline int starts_clause(const Word *word) { return is(word, OPENS) || is_mark(word - 1, ",;:\"(-"); }
+
+/* Whether quotes wrap these words alone, or one word and its neighbour. Such words are spoken of, not used. */
+static inline int is_quoted(const Word *word, int size) {
+    const Word *open = word - 1, *close = word + size;
+    int spare = size == 1;
+    if (spare && is_text(open)) open--, spare = 0;
+    if (spare && is_text(close)) close++;
+    close += is_mark(close, ".,?!");
+    return size && is_mark(open, "\"'") && is_mark(close, "\"'");
+}
