@@ -162,7 +162,9 @@ def _is_sure(tally: np.ndarray, probes: int) -> bool:
     """Twice the probes miss several times fewer pairs, so this says more than its few pairs seem to."""
     found = tally[:, : np.searchsorted(PROBE_STEPS, probes // 2, "right")].sum(axis=1)
     is_large = len(tally) >= SURE_ROWS and np.count_nonzero(found) >= SURE_MATCHED_ROWS
-    return bool(is_large and MIN_TRUE_PAIRS <= tally.sum() == found.sum())
+    # How much of a dense row's tally is known depends on the batches, and the plan must not.
+    is_whole = found.max(initial=0) <= MATCH_LIMIT
+    return bool(is_large and is_whole and MIN_TRUE_PAIRS <= tally.sum() == found.sum())
 
 
 def _narrowest(tally: np.ndarray, limit: int, least: int) -> Plan:

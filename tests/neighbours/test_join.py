@@ -315,3 +315,16 @@ def test_deciding_pairs_give_the_clusters_of_all_pairs(build, monkeypatch, seed)
     assert max(len(deciding), len(spanning)) < len(thin.dense)
     assert keepers(800, nb.Pairs.concat([thin.pairs, deciding]), rank) == keepers(800, every, rank)
     assert components(800, nb.Pairs.concat([thin.pairs, spanning])) == components(800, every)
+
+
+def test_the_plan_does_not_depend_on_how_the_rows_are_batched():
+    vectors = clumps(6000, noise=0.05)
+    vectors[::2] = vectors[0]
+    rows, whole = make_rows(vectors), nb.Layout.brute_force()
+    sample = rows.take(nb.lowest_hashes(rows, 2048))
+
+    def plan(count):
+        batches = map(rows.take, np.array_split(np.arange(len(rows)), count))
+        return nb.choose_plan(sum(nb.tally_matches(sample, each, whole, 0.72) for each in batches), len(rows))
+
+    assert plan(1) == plan(2)

@@ -69,11 +69,9 @@ def take_in(units: Table, logs: Logs, manifest: Manifest, forgets: bool, work: W
         ranked = np.searchsorted(starts[1:], values(rows, "rank"), "right")
         blank = len(starts) + values(rows, "row") * len(starts) // total
         new = old + np.where(rows["digest"].is_null(), blank, ranked)
-        return (
-            np.where(rows["serial"].is_null(), new, np.asarray(rows["serial"].fill_null(0)) // step)
-            if old
-            else new
-        )
+        if not old:
+            return new
+        return np.where(rows["serial"].is_null(), new, np.asarray(rows["serial"].fill_null(0)) // step)
 
     arrivals, own = (_with_serials(units, logs, work), "rank serial") if old else (units, "rank")
     sizes = histogram(arrivals.scan(f"{own} row digest").each(block_of), len(arrivals.parts), count)
@@ -120,11 +118,8 @@ def _with_serials(units: Table, logs: Logs, work: Work) -> Table:
     plans = [(units.scan("rank id"), "rank id"), (stored, "node serial id text_hash")]
     marks = in_blocks([Side(plan, names, by_hash("id", width)) for plan, names in plans], width).each(known)
     met = units.joined(_GIVEN, [marks], _MET, "a", keep_all=True).each(with_news)
-    return (
-        work.save("recognise", met, f"rank serial {_GIVEN}")
-        if units.rows
-        else work.put("recognise", [], f"rank serial {_GIVEN}")
-    )
+    names = f"rank serial {_GIVEN}"
+    return work.save("recognise", met, names) if units.rows else work.put("recognise", [], names)
 
 
 def _as_stored(given: pa.Table) -> pa.Table:

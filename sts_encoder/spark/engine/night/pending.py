@@ -140,10 +140,9 @@ def stored_copies(rows: Table, has_standing: bool, normaliser: int, work: Work) 
     width = work.sizing.width(rows.rows, rows.text_bytes)
     by_key, names = by_hash("key", width), f"fate entry text {_DECIDED}"
     thin = [Side(keyed(*fates), "a key", by_key) for fates in (PENDING, [STANDS])]
-    whole = Side(
-        rows.joined(names, [in_blocks(thin, width).each(rivals)], "a key", "a"), f"a key {names}", by_key
-    )
-    return work.save("copies", in_blocks([whole], width).each(copies), _DECIDED_MARKS)
+    whole = rows.joined(names, [in_blocks(thin, width).each(rivals)], "a key", "a")
+    blocks = in_blocks([Side(whole, f"a key {names}", by_key)], width)
+    return work.save("copies", blocks.each(copies), _DECIDED_MARKS)
 
 
 def pending_units(rows: Table, copies: Table, normaliser: int, work: Work) -> Table:
