@@ -318,8 +318,8 @@ def test_deciding_pairs_give_the_clusters_of_all_pairs(build, monkeypatch, seed)
 
 
 def test_the_plan_does_not_depend_on_how_the_rows_are_batched():
-    vectors = clumps(6000, noise=0.05)
-    vectors[::2] = vectors[0]
+    vectors = np.random.default_rng(0).normal(size=(21_000, 16))
+    vectors[::10] = vectors[0]
     rows, whole = make_rows(vectors), nb.Layout.brute_force()
     sample = rows.take(nb.lowest_hashes(rows, 2048))
 

@@ -27,7 +27,7 @@ def test_the_candidates_are_the_rows_within_the_margin(variant, dimensions, monk
     for query, listed, size, kth in zip(queries, found, sizes, kths, strict=True):
         gaps = query - held.centre.astype(np.float64)
         widths = np.add.reduceat(gaps**2, np.arange(0, dimensions, 4))
-        gaps *= (widths >= np.sort(widths)[len(widths) // 4]).repeat(4)[:dimensions]
+        gaps *= (widths >= np.sort(widths)[len(widths) // 3]).repeat(4)[:dimensions]
         gaps = np.abs(gaps) * 510 / np.abs(gaps).sum() * ((held.vectors > held.centre) != (gaps > 0))
         estimates = np.add.reduceat(gaps, np.arange(0, dimensions, 4), axis=1).round().sum(axis=1)
         assert kth == np.sort(estimates)[4]
