@@ -56,6 +56,12 @@ def test_a_rule_excuses_its_edit_both_ways_and_in_a_frame(wording, case):
     assert edits(wording, [pair, pair[::-1], framed(pair)]) == [rule.split()] * 3
 
 
+def test_a_prompts_quotes_leave_a_move_within_a_sentence_harmless(wording):
+    moved = [pair for rule, *pair in HARMLESS if rule == "order" and ". " not in pair[0]]
+    pairs = [[f'Translate "{text}" for me.' for text in pair] for pair in moved]
+    assert edits(wording, pairs) == [["order"]] * len(pairs)
+
+
 def test_every_rule_has_its_cases():
     assert {case[0] for case in HARMLESS} >= set(RULES)
 

@@ -72,8 +72,9 @@ static int search_from(Search *s, int depth, int64_t i, int64_t j, const uint64_
             Step step = RULES[rule].step(s->lexicon, next[side], next[!side]);
             uint64_t now[] = {dropped[0], dropped[1]};
             if (!step.a || !may_drop(now[side] |= step.courtesy, now[!side])) continue;
-            if (RULES[rule].name & ~(CASE | PUNCTUATION) && (is_quoted(next[side], step.a) || is_quoted(next[!side], step.b)))
-                continue;
+            /* A step of `order` may span a sentence, and a prompt's quotes around that must change nothing. */
+            int swaps_words = RULES[rule].name & ~(CASE | PUNCTUATION | ORDER);
+            if (swaps_words && (is_quoted(next[side], step.a) || is_quoted(next[!side], step.b))) continue;
             if (RULES[rule].name == CASE) now[0] &= ~COURTESY, now[1] &= ~COURTESY;
             s->path[depth].rule = RULES[rule].name;
             if (search_from(s, depth + 1, i + (side ? step.b : step.a), j + (side ? step.a : step.b), now)) return 1;
