@@ -11,7 +11,8 @@ from sts_encoder.neighbours.buckets import Buckets, places_among
 from sts_encoder.neighbours.pairs import radius_of
 from sts_encoder.neighbours.rows import as_halves
 
-_CHUNK, _LEAST_WIDTH = 32, 64
+_CHUNK = 32  # as in native/l1.h
+_LEAST_WIDTH = 64
 _MARGIN = 3.0  # radii between two random rows' codes; at 2.2, three times as many rows pass
 _DEVIATIONS = 3
 _FITTED_ROWS = 1024

@@ -28,8 +28,8 @@ _MOST_MATCHED = 1 / 3  # of the rows; past it, so many pass the sieve that it sa
 _HOME, _VISITOR = range(2)
 _PASSED = "a block kind content"  # the content is a head
 
-# Of a block's number, its homes without their vectors, their buckets, and its visitors.
-Search = Callable[[int, np.ndarray, nb.Buckets, Iterator[np.ndarray]], Iterator[Columns]]
+# Of a block's homes without their vectors, their buckets, and its visitors.
+Search = Callable[[np.ndarray, nb.Buckets, Iterator[np.ndarray]], Iterator[Columns]]
 
 
 class Party(NamedTuple):
@@ -55,28 +55,31 @@ class Blocks:
     def width(self) -> int:
         return self.work.sizing.width(max(each.table.rows for each in self.parties))
 
-    def sieve(self, threshold: float, matched: float) -> Sieve | None:
-        """If it pays, where that share of the visitors has a match."""
-        tables = [each.table for each in self.parties]
-        is_large = max(each.rows for each in tables) > self.work.sizing.rows_per_task
-        # To find some rows of a table that is in no order, Spark would shuffle all.
-        pays = is_large and matched < _MOST_MATCHED and all(each.starts for each in tables)
-        return Sieve.fit(self.sample, threshold) if pays else None
-
     def searched(
-        self, search: Search, sieve: Sieve | None, limit: int, streamed: int = STREAMED_BYTES
+        self, search: Search, threshold: float, matched: float, limit: int, streamed: int = STREAMED_BYTES
     ) -> Plan:
-        """With a sieve, `search` misses only rows that match none in the block. `limit` bounds its pairs."""
-        if sieve is None:
-            return self._in_blocks(self._sent(np.asarray), self.sample, search, streamed)
-        sift = partial(_sift, sieve, limit, len(self.parties) == 1)
-        codes = sieve.codes(self.sample[:1])
+        """`search` may miss the rows that score `threshold` with none in the block.
+
+        `matched` is the share of the visitors that have a match, and `limit` bounds a sieve's pairs for each.
+        """
+        if not self._sieve_pays(matched):
+            return self._in_blocks(self._sent(np.asarray), self.sample, lambda _: search, streamed)
+        sieve, homes_visit = Sieve.fit(self.sample, threshold), len(self.parties) == 1
         sifted = self._in_blocks(
-            self._sent(sieve.codes), codes, sift, streamed * codes.nbytes // self.sample[0].nbytes
+            self._sent(sieve.codes),
+            sieve.codes(self.sample[:1]),
+            lambda block: partial(_sift, sieve, limit, homes_visit, block),
+            streamed * sieve.width // self.sample[0].nbytes,
         )
         passed = self.work.save("join", sifted, _PASSED)
         sent = [_with_vectors(party, passed, head_type(self.probes)) for party in self.parties]
-        return self._in_blocks(sent, self.sample, search, streamed)
+        return self._in_blocks(sent, self.sample, lambda _: search, streamed)
+
+    def _sieve_pays(self, matched: float) -> bool:
+        tables = [each.table for each in self.parties]
+        is_large = max(each.rows for each in tables) > self.work.sizing.rows_per_task
+        # To find some rows of a table that is in no order, Spark would shuffle all.
+        return is_large and matched < _MOST_MATCHED and all(each.starts for each in tables)
 
     def _sent(self, coded: Callable[[np.ndarray], np.ndarray]) -> list[Plan]:
         key, routing, probes, width = self.key, self.routing, self.probes, self.width
@@ -94,13 +97,17 @@ class Blocks:
             for table, lives, visits in self.parties
         ]
 
-    def _in_blocks(self, sent: list[Plan], example: np.ndarray, search: Search, streamed: int) -> Plan:
+    def _in_blocks(
+        self, sent: list[Plan], example: np.ndarray, search_of: Callable[[int], Search], streamed: int
+    ) -> Plan:
         def run(blocks: Iterator[tuple[int, Kinds]]) -> Iterator[Columns]:
             for number, roles in blocks:
                 role, arrays = next(roles)
                 if role == _HOME:
                     homes, buckets = housed(list(arrays))
-                    yield from search(number, homes, buckets, chain.from_iterable(each for _, each in roles))
+                    yield from search_of(number)(
+                        homes, buckets, chain.from_iterable(each for _, each in roles)
+                    )
 
         kind = _record_type(head_type(self.probes), example)
         return shuffled_records(sent, kind, self.width, streamed).map(run)

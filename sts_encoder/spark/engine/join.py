@@ -86,9 +86,7 @@ def self_join(
         plan = nb.Plan(**work.remember("recall", measure_matches))
     plan = replace(plan, probes=0) if exact else nb.settle_plan(plan, routing.layout, work.progress)
 
-    def search(
-        _: int, homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]
-    ) -> Iterator[Columns]:
+    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
         for queries in chain([homes], visitors):
             nodes, counts = queries["node"], np.zeros(len(queries), np.int32)
             vectors = buckets.vectors if queries is homes else queries["vector"]
@@ -99,9 +97,7 @@ def self_join(
     blocks = Blocks(
         [Party(texts, lives=True, visits=True)], "key", shipped, plan.probes, unpacked(sample), work
     )
-    found = work.save(
-        "join", blocks.searched(search, blocks.sieve(threshold, matched), plan.limit), "a b score"
-    )
+    found = work.save("join", blocks.searched(search, threshold, matched, plan.limit), "a b score")
     if not found.rows:
         return found, plan
 
@@ -161,9 +157,7 @@ def cross_join(
         plan = nb.settle_plan(nb.Plan(**chosen), routing.layout, work.progress)
     probes = plan.probes if plan else 0
 
-    def search(
-        _: int, homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]
-    ) -> Iterator[Columns]:
+    def search(homes: np.ndarray, buckets: nb.Buckets, visitors: Iterator[np.ndarray]) -> Iterator[Columns]:
         for queries in visitors:
             best = nb.Nearest(len(queries), k, threshold)
             buckets.improve(best, queries["vector"], *visits_of(queries))
@@ -174,7 +168,7 @@ def cross_join(
 
     def in_place(batches: Batches) -> Iterator[Columns]:
         for table in in_tables(batches, STREAMED_BYTES):
-            yield from search(0, *housed([whole(table, visits=False)]), iter([visitors.get()]))
+            yield from search(*housed([whole(table, visits=False)]), iter([visitors.get()]))
 
     if are_few:
         # They go to every part of `base`, which stays where it is.
@@ -182,11 +176,9 @@ def cross_join(
         found = base.scan(routing.columns(key, visits=False)).map(in_place)
         return best_of_each(found.to_frame("a b score"), k), plan
     parties = [Party(base, lives=True, visits=False), Party(queries, lives=False, visits=True)]
-    blocks, streamed = (
-        Blocks(parties, key, shipped, probes, unpacked(sample), work),
-        STREAMED_BYTES * 16 // (16 + k),
-    )
-    found = blocks.searched(search, blocks.sieve(threshold, matched), THINNED_MATCH_LIMIT, streamed)
+    blocks = Blocks(parties, key, shipped, probes, unpacked(sample), work)
+    streamed = STREAMED_BYTES * 16 // (16 + k)
+    found = blocks.searched(search, threshold, matched, THINNED_MATCH_LIMIT, streamed)
     return best_of_each(found.to_frame("a b score"), k), plan
 
 

@@ -3,7 +3,6 @@
 import itertools
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import cast
 
 import numpy as np
 import pyarrow as pa
@@ -103,7 +102,9 @@ class Table:
         """
         key = self.schema.names[0]
         if not self.starts:
-            keyed = stacked(cast(Sequence[Plan], marks), columns)
+            plans = [each for each in marks if isinstance(each, Plan)]
+            assert len(plans) == len(marks), "only a table whose keys rise has parts to name"
+            keyed = stacked(plans, columns)
             keyed = (keyed.dropDuplicates([on]) if keep_all else keyed).withColumn(key, F.col(on))
             keyed = keyed if is_hadoop(self.place) else keyed.hint("merge")  # Spark cannot know their size
             return Plan(self.select(f"{key} {names}").join(keyed, key, "left" if keep_all else "inner"))

@@ -38,7 +38,7 @@ from sts_encoder.spark.runtime.columns import (
     unsigned,
     values,
 )
-from sts_encoder.spark.runtime.shuffle import Side, by_hash, in_blocks
+from sts_encoder.spark.runtime.shuffle import Side, by_hash, by_range, in_blocks
 from sts_encoder.spark.runtime.stream import folded
 from sts_encoder.spark.runtime.table import Table
 from sts_encoder.spark.runtime.work import Work
@@ -175,8 +175,7 @@ def kept_texts(rows: Table, logs: Logs, has_keys: bool, work: Work) -> Table:
         return has(some, "fate", STANDS) & has(some, "verdict", KEPT)
 
     def by_part(some: Batch) -> np.ndarray:
-        places = np.asarray(some["place"].fill_null(0))
-        return np.where(is_kept(some), np.searchsorted(starts[1:], places, "right"), -1)
+        return np.where(is_kept(some), by_range("place", starts)(some), -1)
 
     names, starts = "fate verdict place text hash grp", np.array(logs.keepers.starts)
     if has_keys:
